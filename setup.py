@@ -10,10 +10,10 @@ SANITIZE = os.environ.get("STRUCTPERF_SANITIZE") == "1"
 
 if SANITIZE:
     link_flags = ["-fsanitize=address,undefined", "-fno-sanitize-recover=undefined"]
-    compile_flags = [*link_flags, "-O1", "-g", "-D_GLIBCXX_ASSERTIONS"]
+    compile_flags = [*link_flags, "-std=c++17", "-O1", "-g", "-D_GLIBCXX_ASSERTIONS"]
 else:
     link_flags = []
-    compile_flags = [] if os.name == "nt" else ["-O3", "-g0"]
+    compile_flags = ["/std:c++17"] if os.name == "nt" else ["-std=c++17", "-O3", "-g0"]
 
 extensions = [
     Extension(

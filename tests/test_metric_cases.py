@@ -1,6 +1,7 @@
 """The collected cases of faults that users have met in other libraries."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -8,10 +9,8 @@ from structperf import metrics
 
 
 @pytest.mark.parametrize("through", ["score", "function"])
-def test_every_case_gives_its_value_or_its_error(data_dir, through):
-    path = data_dir.parent / "metric_cases.json"
-    if not path.exists():
-        pytest.skip(f"{path.name} is absent")
+def test_every_case_gives_its_value_or_its_error(through):
+    path = Path(__file__).parent / "data" / "metric_cases.json"
     found, expected = {}, {}
     for case in json.loads(path.read_text(encoding="utf-8")):
         name, y_true, params = case["name"], case["y_true"], case["params"]
