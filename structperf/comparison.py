@@ -20,8 +20,8 @@ from structperf import _methods
 from structperf._typing import Array, Indices, Matrix
 from structperf.losses.base import Measure
 from structperf.losses.checks import check_number
+from structperf.losses.registry import get_measure
 from structperf.metrics import Interval, bootstrap_interval, inputs
-from structperf.registry import get_measure
 
 
 def compare(

@@ -13,7 +13,7 @@ from structperf._typing import Array, Floats
 from structperf.losses.base import Loss
 from structperf.losses.custom import ConfusionLoss
 from structperf.losses.queries import Queries
-from structperf.registry import get_loss
+from structperf.losses.registry import get_loss
 
 __all__ = ["check_loss"]
 

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 
 from structperf._typing import Bools, Floats, Matrix
-from structperf.estimators.base import LinearClassifier
+from structperf.estimators.linear import LinearClassifier
 from structperf.estimators.transaction import all_or_nothing
 from structperf.losses import checks
 

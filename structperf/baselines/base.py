@@ -8,8 +8,8 @@ from structperf._typing import Bools, Floats, Matrix
 from structperf.estimators.base import BinaryClassifier
 from structperf.losses.base import Measure
 from structperf.losses.curve import count_curve
+from structperf.losses.registry import get_measure
 from structperf.metrics.threshold import best_threshold_on_curve
-from structperf.registry import get_measure
 
 
 class RangeClassifier(BinaryClassifier):

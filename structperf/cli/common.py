@@ -16,7 +16,7 @@ from structperf.io.labels import Labels
 from structperf.io.model import load
 from structperf.io.source import Source
 from structperf.losses.base import Measure
-from structperf.registry import get_solver
+from structperf.solvers.registry import get_solver
 
 _FLAGS = {
     "C": ("--C", ("structural", "plug-in", "weighted")),

@@ -9,7 +9,7 @@ from structperf.cli import common, output, pictures
 from structperf.comparison import compare
 from structperf.io.errors import in_file
 from structperf.io.preprocessing import Preprocessor, fit_preprocessing
-from structperf.registry import get_measure
+from structperf.losses.registry import get_measure
 
 
 def run(args: Namespace) -> None:

@@ -17,7 +17,7 @@ from structperf._typing import Array
 from structperf.cli import output
 from structperf.estimators.plugin import PlugInClassifier
 from structperf.estimators.svc import StructSVC
-from structperf.registry import get_loss
+from structperf.losses.registry import get_loss
 
 # Every third digit, so that the choice owes nothing to the results.
 _DIGITS = (2, 5, 8)

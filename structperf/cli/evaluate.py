@@ -13,7 +13,7 @@ from structperf.io.dataset import read_for_model
 from structperf.io.errors import count, in_file
 from structperf.io.file_model import FileModel
 from structperf.losses.base import Measure
-from structperf.registry import get_measure
+from structperf.losses.registry import get_measure
 
 _OF_LABELS = ("f1", "precision", "recall", "accuracy", "am")
 _OF_SCORES = ("auc", "average_precision")

@@ -18,7 +18,7 @@ from structperf.io.model import save
 from structperf.io.preprocessing import fit_preprocessing
 from structperf.io.source import has_data_suffix
 from structperf.losses.base import Measure
-from structperf.registry import get_measure
+from structperf.losses.registry import get_measure
 
 
 def run(args: Namespace) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from structperf.cli import output
 from structperf.losses.base import Loss, Measure
-from structperf.registry import LOSSES, available_measures, get_measure
+from structperf.losses.registry import LOSSES, available_measures, get_measure
 
 _REQUIRED = "(required)"
 

@@ -88,10 +88,10 @@ class DaskProblem(DataProblem):
     def scores(self, w: Floats) -> Floats:
         return np.concatenate(self.map(_scores, w))
 
-    def pull(self, g: Floats, size: int) -> Floats:
+    def gradient(self, g: Floats, size: int) -> Floats:
         packed = [Packed.of(g[rows], g[rows] != 0) for rows in self.spans]
         busy = [i for i, part in enumerate(packed) if part.values.size]
-        slopes = self.blocks.pick(busy).run(_pull, size, each=[[packed[i] for i in busy]])
+        slopes = self.blocks.pick(busy).run(_gradient, size, each=[[packed[i] for i in busy]])
         return sum(slopes, np.zeros(size))
 
     def sum_rows(self, terms: RowTerms, w: Floats) -> Floats:
@@ -102,7 +102,7 @@ class DaskProblem(DataProblem):
 
     def _list_cut(self, w: Floats, margin: float) -> tuple[float, Floats]:
         delta, g = self._ask(w, margin)
-        return delta, self.pull(g, w.size)
+        return delta, self.gradient(g, w.size)
 
     def _ask(self, w: Floats, margin: float) -> tuple[float, Floats]:
         return ask_oracle(self.loss, self.y, oracle_scores(self, w, margin), margin, self.weight)
@@ -155,5 +155,5 @@ def _scores(block: Block, w: Floats) -> Floats:
     return block.scores(w)
 
 
-def _pull(block: Block, g: Packed, size: int) -> Floats:
-    return block.pull(g.write(np.zeros(block.y.size)), size)
+def _gradient(block: Block, g: Packed, size: int) -> Floats:
+    return block.gradient(g.write(np.zeros(block.y.size)), size)

@@ -23,8 +23,8 @@ from structperf.estimators.wrapper import Sample, WrappingClassifier
 from structperf.losses import checks
 from structperf.losses.base import Measure
 from structperf.losses.curve import Curve
+from structperf.losses.registry import get_measure
 from structperf.metrics.threshold import allowed_cuts, check_limits, threshold_at, weighted_curve
-from structperf.registry import get_measure
 
 
 class PlugInClassifier(WrappingClassifier):

@@ -8,8 +8,8 @@ from structperf._typing import Bools
 from structperf.losses import checks
 from structperf.losses.base import Measure
 from structperf.losses.curve import Curve
+from structperf.losses.registry import get_measure
 from structperf.metrics.threshold import allowed_cuts, best_cut
-from structperf.registry import get_measure
 
 
 def closed_form(measure: Measure, share: float) -> float:

@@ -14,8 +14,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from structperf import metrics
 from structperf._typing import Array, Floats, Matrix
 from structperf.distributed import gathered, is_collection
-from structperf.estimators.base import X_FORMATS, checked_scores, read_collections
+from structperf.estimators.base import X_FORMATS
 from structperf.estimators.feeds import QueryFeed
+from structperf.estimators.linear import checked_scores, read_collections
 from structperf.estimators.structural import StructuralMixin, by_rows, can_stream, refuse_lazy_chunk
 from structperf.estimators.transaction import all_or_nothing
 from structperf.losses.base import Loss

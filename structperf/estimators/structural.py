@@ -19,10 +19,11 @@ from structperf.estimators.feeds import ClassFeed, QueryFeed
 from structperf.estimators.streaming import Stream
 from structperf.losses.base import Loss
 from structperf.losses.checks import check_number
-from structperf.registry import get_loss, get_solver
+from structperf.losses.registry import get_loss
 from structperf.solvers.block import Block
 from structperf.solvers.monitor import Monitor
 from structperf.solvers.problem import DataProblem
+from structperf.solvers.registry import get_solver
 from structperf.solvers.search import Settings, Solver
 from structperf.surrogates import SURROGATES, Fit, train
 

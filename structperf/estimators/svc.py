@@ -12,8 +12,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from structperf._typing import Floats, Matrix
 from structperf.distributed import is_collection
-from structperf.estimators.base import X_FORMATS, LinearClassifier, read_collections
+from structperf.estimators.base import X_FORMATS
 from structperf.estimators.feeds import ClassFeed
+from structperf.estimators.linear import LinearClassifier, read_collections
 from structperf.estimators.structural import StructuralMixin, by_rows, can_stream, refuse_lazy_chunk
 from structperf.estimators.transaction import all_or_nothing
 from structperf.losses import checks

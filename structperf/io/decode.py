@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from structperf._registry import PluginError
 from structperf._typing import Array
 from structperf.io.classes import class_named
 from structperf.io.encode import is_fitted_name
-from structperf.registry import PluginError, available_measures, get_measure
+from structperf.losses.registry import available_measures, get_measure
 
 _ITEM_TYPES: dict[str, tuple[type, ...]] = {
     "b": (bool,),

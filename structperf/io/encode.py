@@ -12,7 +12,7 @@ import numpy as np
 from structperf._typing import Array
 from structperf.io.classes import is_listed
 from structperf.losses.base import Measure
-from structperf.registry import get_measure
+from structperf.losses.registry import get_measure
 
 
 def encode(value: Any, where: str) -> Any:

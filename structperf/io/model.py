@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from structperf import __version__
+from structperf._registry import PluginError
 from structperf.io.atomic import write_atomically
 from structperf.io.classes import MODELS, is_listed
 from structperf.io.decode import decode, entry
@@ -19,7 +20,6 @@ from structperf.io.encode import encode
 from structperf.io.errors import in_file
 from structperf.io.file_model import FileModel
 from structperf.io.validate import check_model
-from structperf.registry import PluginError
 
 FORMAT = "structperf-model"
 VERSION = 1

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from structperf._typing import Array, Floats, Matrix
-
-if TYPE_CHECKING:
-    from structperf.losses.queries import Queries
+from structperf.losses.checks import cutoff_rows
+from structperf.losses.operating_point import OperatingPoint
+from structperf.losses.queries import Queries
+from structperf.losses.smooth.base import Objective
+from structperf.losses.target import Target
 
 
 class Measure:
@@ -29,6 +31,10 @@ class Measure:
         Whether ``y`` may hold relevance grades rather than two classes.
     needs_both_classes : bool
         Whether a sample with one true class is refused.
+    tasks : tuple of {"binary", "classes", "labels"}
+        What ``y`` may be: two classes (or grades), K classes, or an n × L indicator.
+    needs_amount : bool
+        Whether :meth:`score` takes the rows' ``money`` as a keyword.
     """
 
     name: str = ""
@@ -36,6 +42,8 @@ class Measure:
     greater_is_better: bool = True
     graded: bool = False
     needs_both_classes: bool = False
+    tasks: tuple[str, ...] = ("binary",)
+    needs_amount: bool = False
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
@@ -68,6 +76,26 @@ class Measure:
         shorter than ``k`` and may have no other row. Users call :func:`structperf.metrics.score`.
         """
         raise NotImplementedError(f"{self.name} does not define score")
+
+    def for_subsample(self, share: float) -> Self:
+        """Return the measure that stands in for this one on a random ``share`` of the rows."""
+        k = getattr(self, "k", None)
+        if isinstance(k, int) and dataclasses.is_dataclass(self):
+            return dataclasses.replace(self, k=max(1, round(k * share)))
+        return self
+
+    def smooth(self, target: Target) -> Objective | None:
+        """Return the smooth form of this measure on a target, or None if it has none there."""
+        return None
+
+    def operating_point(self) -> OperatingPoint:
+        """Return where ``predict`` should cut. By default the measure's parameters say."""
+        k = getattr(self, "k", None)
+        named = ("max_fpr", "min_recall", "min_precision")
+        return OperatingPoint(
+            depth=None if k is None else lambda n, _: cutoff_rows(k, n),
+            limits={name: getattr(self, name) for name in named if hasattr(self, name)},
+        )
 
 
 class Loss(Measure):
@@ -127,13 +155,6 @@ class Loss(Measure):
         if self.kind == "labels":
             return 1.0 - self.delta(y, output.astype(np.intp))
         return 1.0 - self.delta(y, np.lexsort((y, -output)))
-
-    def for_subsample(self, share: float) -> Loss:
-        """Return the loss that stands in for this one on a random ``share`` of the rows."""
-        k = getattr(self, "k", None)
-        if isinstance(k, int) and dataclasses.is_dataclass(self):
-            return dataclasses.replace(self, k=max(1, round(k * share)))
-        return self
 
     def _output(self, scores: Floats) -> Array:
         if self.kind == "labels":

@@ -8,10 +8,11 @@ import numpy as np
 
 from structperf._typing import Floats
 from structperf.losses.checks import check_number
+from structperf.losses.operating_point import OperatingPoint
+from structperf.losses.registry import register_loss
 from structperf.losses.table import ConfusionMeasure, TableLoss, ratio
 from structperf.oracles import formulas
 from structperf.oracles.confusion import ConfusionOracle
-from structperf.registry import register_loss
 
 
 class _Linear(TableLoss):
@@ -22,6 +23,10 @@ class _Linear(TableLoss):
 
     def oracle(self) -> ConfusionOracle:
         return formulas.Cost(*self.prices())
+
+    def operating_point(self) -> OperatingPoint:
+        miss, alarm = self.prices()
+        return OperatingPoint(goal=self, positive_cost=miss / (miss + alarm))
 
     def score_units(self, n_pos: float, n_neg: float) -> tuple[float, float]:
         miss, alarm = self.prices()
@@ -79,6 +84,9 @@ class ArithmeticMean(_ClassMean):
 
     def oracle(self) -> ConfusionOracle:
         return formulas.ArithmeticMean()
+
+    def operating_point(self) -> OperatingPoint:
+        return OperatingPoint(goal=self, positive_cost="balanced")
 
     def steepest_false_alarm(self, n_pos: float, n_neg: float) -> float:
         return 0.5 / n_neg

@@ -16,10 +16,10 @@ from structperf.losses import ranks
 from structperf.losses.checks import check_cutoff, cutoff_rows
 from structperf.losses.curve import count_curve
 from structperf.losses.listwise import ListLoss
+from structperf.losses.registry import register_loss
 from structperf.oracles.base import ListOracle
 from structperf.oracles.graded import GainOracle
 from structperf.oracles.interleave import PrecisionOracle, ReciprocalRankOracle
-from structperf.registry import register_loss
 
 
 @register_loss("average_precision")

@@ -11,7 +11,7 @@ from scipy.optimize import isotonic_regression
 from structperf._typing import Array, Floats
 from structperf.losses.base import Measure
 from structperf.losses.curve import count_curve
-from structperf.registry import register_loss
+from structperf.losses.registry import register_loss
 
 
 class _ProbabilityLoss(Measure):

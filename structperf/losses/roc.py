@@ -11,9 +11,10 @@ from structperf._typing import Array, Floats
 from structperf.losses.checks import check_number
 from structperf.losses.curve import count_curve
 from structperf.losses.listwise import ListLoss
+from structperf.losses.operating_point import OperatingPoint
+from structperf.losses.registry import register_loss
 from structperf.oracles.base import ListOracle
 from structperf.oracles.roc import BandOracle, TopNegativeOracle, mean_height
-from structperf.registry import register_loss
 
 NORMALIZATIONS = ("mean", "raw", "mcclish")
 
@@ -87,6 +88,9 @@ class PartialAUC(ListLoss):
 
     def oracle(self) -> ListOracle:
         return BandOracle(self.alpha, self.beta, self.tight)
+
+    def operating_point(self) -> OperatingPoint:
+        return OperatingPoint(limits={"max_fpr": self.beta}, band=(self.alpha, self.beta))
 
     def negatives_needed(self, n_pos: int, n_neg: int) -> int:
         return math.ceil(self.beta * n_neg) if self.tight else n_neg

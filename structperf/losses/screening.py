@@ -13,8 +13,8 @@ from structperf._typing import Array, Floats
 from structperf.losses.base import Measure
 from structperf.losses.checks import check_cutoff, check_number, cutoff_rows
 from structperf.losses.curve import count_curve
+from structperf.losses.registry import register_loss
 from structperf.losses.table import ratio
-from structperf.registry import register_loss
 
 # A rate that meets its constraint exactly must not miss it through rounding in a sum of weights.
 _SLACK = 1e-12

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from structperf._typing import Array, Bools, Floats, Matrix
 from structperf.losses import checks
 from structperf.losses.base import Loss, Measure, weighted_row_sum
+from structperf.losses.operating_point import OperatingPoint
 from structperf.oracles.confusion import ConfusionOracle, most_violated_flips
 
 
@@ -28,6 +29,9 @@ class ConfusionMeasure(Measure):
         cells = np.bincount(2 * y.astype(np.uint8) + output, weight, minlength=4)
         tn, fp, fn, tp = cells.astype(np.float64).reshape(4, 1)
         return float(self.from_counts(tp, fp, fn, tn)[0])
+
+    def operating_point(self) -> OperatingPoint:
+        return OperatingPoint(goal=self)
 
 
 class TableLoss(ConfusionMeasure, Loss):

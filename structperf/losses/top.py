@@ -12,10 +12,11 @@ from structperf._typing import Array, Floats
 from structperf.losses.checks import check_cutoff, cutoff_rows
 from structperf.losses.curve import count_curve
 from structperf.losses.listwise import ListLoss
+from structperf.losses.operating_point import OperatingPoint
 from structperf.losses.ranks import soft_cutoff
+from structperf.losses.registry import register_loss
 from structperf.oracles.base import ListOracle
 from structperf.oracles.top import TopOracle
-from structperf.registry import register_loss
 
 
 class TopLoss(ListLoss):
@@ -48,6 +49,9 @@ class TopLoss(ListLoss):
 
     def oracle(self) -> ListOracle:
         return TopOracle(self._cutoff, self._divisor)
+
+    def operating_point(self) -> OperatingPoint:
+        return OperatingPoint(selected=self._resolve, depth=self._resolve)
 
     def negatives_needed(self, n_pos: int, n_neg: int) -> int:
         return min(self.n_selected(n_pos + n_neg, n_pos), n_neg)
@@ -155,6 +159,9 @@ class WinnerTakesAll(TopLoss):
     @property
     def _cutoff(self) -> int:
         return 1
+
+    def operating_point(self) -> OperatingPoint:
+        return OperatingPoint(selected=self._resolve)
 
     def score(self, y: Array, output: Array, weight: Floats | None = None) -> float:
         # The winner is a row, not a unit of weight: a light row must not share the top place.

@@ -10,8 +10,8 @@ from typing import Any, Protocol
 
 from numpy.typing import ArrayLike
 
+from structperf.losses.registry import LOSSES
 from structperf.metrics.scoring import Empty, score
-from structperf.registry import LOSSES
 
 _OUTPUTS = {"labels": "predicted labels", "scores": "scores", "probabilities": "probabilities"}
 

@@ -13,9 +13,9 @@ from scipy.special import ndtr, ndtri, stdtr, stdtrit
 from structperf._typing import Floats
 from structperf.losses.base import Measure
 from structperf.losses.checks import check_number
+from structperf.losses.registry import get_measure
 from structperf.metrics.resampling import Resamples, resample
 from structperf.metrics.scoring import Empty, check_empty, check_sample
-from structperf.registry import get_measure
 
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 

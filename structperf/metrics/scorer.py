@@ -10,9 +10,9 @@ from sklearn.utils.metadata_routing import UNCHANGED, MetadataRequest
 
 from structperf._typing import Matrix
 from structperf.losses.base import Measure
+from structperf.losses.registry import LOSSES, get_measure
 from structperf.metrics.response import is_ranker, response
 from structperf.metrics.scoring import Empty, check_empty, score
-from structperf.registry import LOSSES, get_measure
 
 
 class Scorer:

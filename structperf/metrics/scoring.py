@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from structperf._typing import Array, Floats, Indices
 from structperf.distributed import gathered, is_collection
 from structperf.losses.base import Measure
+from structperf.losses.registry import get_measure
 from structperf.losses.table import ConfusionMeasure
 from structperf.metrics import inputs
-from structperf.registry import get_measure
 
 Empty: TypeAlias = Literal["skip", "zero", "one"]
 

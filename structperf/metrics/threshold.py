@@ -13,9 +13,9 @@ from structperf.distributed import gathered
 from structperf.losses import checks
 from structperf.losses.base import Measure
 from structperf.losses.curve import Curve, count_curve
+from structperf.losses.registry import get_measure
 from structperf.losses.table import ConfusionMeasure, ratio
 from structperf.metrics.inputs import as_numbers, as_weights, positive_mask
-from structperf.registry import get_measure
 
 # Sums of weights round differently from counts of repeated rows. Values this close are equal.
 _ROUNDING = 1e-12

@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 
 from structperf._typing import Floats, Matrix
 from structperf.losses.curve import count_curve
+from structperf.losses.registry import get_measure
 from structperf.losses.roc import PartialAUC
 from structperf.metrics.response import fitted_attribute, response
 from structperf.metrics.scoring import check_sample, score_list
 from structperf.plot import base
-from structperf.registry import get_measure
 
 
 class RocDisplay(base.Display):

@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 from structperf._typing import Floats, Matrix
 from structperf.losses.base import Measure
 from structperf.losses.curve import count_curve
+from structperf.losses.registry import get_measure
 from structperf.losses.table import ConfusionMeasure
 from structperf.metrics import inputs
 from structperf.metrics.response import fitted_attribute, response
 from structperf.metrics.scoring import Sample
 from structperf.metrics.threshold import Threshold, best_threshold
 from structperf.plot import base
-from structperf.registry import get_measure
 
 
 class ThresholdDisplay(base.Display):

@@ -49,11 +49,11 @@ class Block:
             scores += w[d]
         return scores
 
-    def pull(self, g: Floats, size: int) -> Floats:
+    def gradient(self, g: Floats, size: int) -> Floats:
         """Return Xᵀg, followed by the intercept's Σg if ``size`` is d + 1."""
         X, d = self.X, self.X.shape[1]
         if not self.is_sparse:
-            slope = self._pull_dense(g)
+            slope = self._dense_gradient(g)
         else:
             slope = self._scatter(g, d) if X.format == "csr" else self._gather(g, d)
         return np.append(slope, g.sum()) if size > d else slope
@@ -74,7 +74,7 @@ class Block:
         queries = None if self.queries is None else Queries(y, self.queries.codes[rows])
         return Block(self.X[rows], y, weight, queries, self.n_threads)
 
-    def _pull_dense(self, g: Floats) -> Floats:
+    def _dense_gradient(self, g: Floats) -> Floats:
         X = self.X
         probe = g[:: max(1, g.size // 1000) | 1]
         if X.dtype == np.float64 and (

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from structperf._typing import Floats
-from structperf.registry import register_solver
 from structperf.solvers.bundle import Bundle
+from structperf.solvers.registry import register_solver
 from structperf.solvers.search import Search
 
 _OPTIONS = {"show_progress": False, "abstol": 1e-10, "reltol": 1e-9, "maxiters": 60}

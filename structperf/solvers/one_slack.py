@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from structperf._typing import Floats
-from structperf.registry import register_solver
 from structperf.solvers.bundle import Bundle
 from structperf.solvers.problem import Cut
+from structperf.solvers.registry import register_solver
 from structperf.solvers.search import Search
 from structperf.solvers.secants import Secants
 from structperf.solvers.simplex_qp import SimplexQP

@@ -7,8 +7,8 @@ import math
 import numpy as np
 
 from structperf._typing import Floats
-from structperf.registry import register_solver
 from structperf.solvers.problem import Cut
+from structperf.solvers.registry import register_solver
 from structperf.solvers.search import Search
 
 

@@ -86,7 +86,7 @@ class DataProblem(Problem):
         """Return the scores of all rows, in the order of ``y``."""
         raise NotImplementedError
 
-    def pull(self, g: Floats, size: int) -> Floats:
+    def gradient(self, g: Floats, size: int) -> Floats:
         """Return Xᵀg over all rows, followed by the intercept's Σg if ``size`` is d + 1."""
         raise NotImplementedError
 
@@ -114,7 +114,7 @@ class DataProblem(Problem):
     def _list_cut(self, w: Floats, margin: float) -> tuple[float, Floats]:
         """Return Δ and Xᵀg of a measure over all rows."""
         delta, g = ask_oracle(self.loss, self.y, self.scores(w), margin, self.weight)
-        return delta, self.pull(g, w.size)
+        return delta, self.gradient(g, w.size)
 
     @cached_property
     def class_sizes(self) -> tuple[float, float]:
@@ -148,8 +148,8 @@ class MemoryProblem(DataProblem):
     def scores(self, w: Floats) -> Floats:
         return self.block.scores(w)
 
-    def pull(self, g: Floats, size: int) -> Floats:
-        return self.block.pull(g, size)
+    def gradient(self, g: Floats, size: int) -> Floats:
+        return self.block.gradient(g, size)
 
     def sum_rows(self, terms: RowTerms, w: Floats) -> Floats:
         return sum_terms(self.block, terms, w)
@@ -173,7 +173,7 @@ def sum_terms(rows: Block | DataProblem, terms: RowTerms, w: Floats) -> Floats:
     """Do what :meth:`DataProblem.sum_rows` does, on these rows."""
     lines = [
         [
-            np.append(total, run.pull(g, w.size))
+            np.append(total, run.gradient(g, w.size))
             for total, g in terms(run.y, run.scores(w), run.weight)
         ]
         for run in (rows.runs() if isinstance(rows, Block) else [rows])
@@ -227,4 +227,4 @@ def _query_cut(block: Block, loss: Loss, w: Floats, margin: float) -> Floats:
     if not block.queries:
         return np.zeros(1 + w.size)
     delta, g = loss.most_violated_by_query(block.queries, block.scores(w), margin, block.n_threads)
-    return np.append(delta.sum(), block.pull(_checked(loss, delta, g, block.y.size), w.size))
+    return np.append(delta.sum(), block.gradient(_checked(loss, delta, g, block.y.size), w.size))

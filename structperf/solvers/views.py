@@ -53,10 +53,10 @@ class Restricted(DataProblem):
     def scores(self, w: Floats) -> Floats:
         return self.base.scores(w)[self.rows]
 
-    def pull(self, g: Floats, size: int) -> Floats:
+    def gradient(self, g: Floats, size: int) -> Floats:
         whole = np.zeros(self.base.y.size)
         whole[self.rows] = g
-        return self.base.pull(whole, size)
+        return self.base.gradient(whole, size)
 
     def sample(self, rng: np.random.Generator, share: float) -> Problem:
         return self

@@ -102,4 +102,4 @@ def _softmax_loss(block: Block, w: Floats) -> Floats:
     scores -= np.log(by_query(np.add, np.exp(scores)))
     g = np.zeros(block.y.size)
     g[queries.rows] = np.exp(scores) - target
-    return np.append(-target @ scores, block.pull(g, w.size))
+    return np.append(-target @ scores, block.gradient(g, w.size))

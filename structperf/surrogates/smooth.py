@@ -79,7 +79,7 @@ def smooth_risk(problem: DataProblem) -> Objective:
     def of_ranks(w: Floats) -> tuple[float, Floats]:
         assert isinstance(loss, ListLoss)
         value, g = rank_delta(loss, problem.y, problem.scores(w), problem.weight)
-        return value, problem.pull(g, w.size)
+        return value, problem.gradient(g, w.size)
 
     return of_ranks if isinstance(loss, ListLoss) else of_counts
 

@@ -1,0 +1,1 @@
+"""Measures with their steps replaced by sigmoids, as functions of the scores."""
