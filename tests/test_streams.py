@@ -12,7 +12,7 @@ from sklearn.utils import estimator_checks
 
 from structperf import StructRanker, StructSVC, available_losses, load, save
 from structperf.estimators import feeds, reservoir
-from structperf.estimators.reservoir import Reservoir, Rows
+from structperf.streaming.reservoir import Reservoir, Rows
 
 
 def rows(n, d=10, shift=0.6, seed=0):
@@ -68,7 +68,7 @@ def test_one_pass_holds_up_on_real_data(datasets, name, loss):
 @pytest.mark.parametrize("loss", ["f1", "auc", "partial_auc"])
 def test_stochastic_steps_come_close_to_the_batch_fit(loss, surrogate, monkeypatch):
     (X, y), test = rows(40_000, shift=1.2), rows(40_000, shift=1.2, seed=1)
-    monkeypatch.setattr("structperf.estimators.streaming._SHORT_STREAM", 1)
+    monkeypatch.setattr("structperf.streaming.stream._SHORT_STREAM", 1)
     batch = StructSVC(loss, surrogate=surrogate, C=0.01, tol=0.01).fit(X, y).score(*test)
     model = stream(streamer(loss, surrogate=surrogate, C=0.01), X, y, 4000)
     assert model.surrogate_ == surrogate
@@ -110,7 +110,7 @@ def test_memory_is_bounded_while_one_class_stays_away(surrogate, small_sample):
 
 
 def test_history_is_bounded(monkeypatch):
-    monkeypatch.setattr("structperf.estimators.streaming._HISTORY", 5)
+    monkeypatch.setattr("structperf.streaming.stream._HISTORY", 5)
     model = stream(streamer(surrogate="hinge"), *rows(2000), 100)
     assert len(model.history_) == 5 < model.history_[-1]["n_iter"]
 

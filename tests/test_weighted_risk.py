@@ -10,8 +10,8 @@ from sklearn.model_selection import cross_val_score
 from sklearn.svm import LinearSVC
 
 from structperf import ERMClassifier, get_measure
-from structperf.estimators.risks import SMOOTH_SURROGATES
 from structperf.metrics import score
+from structperf.objectives.risks import SMOOTH_SURROGATES
 
 LOSSES = {
     "logistic": lambda m: np.logaddexp(0, -m),

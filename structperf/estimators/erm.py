@@ -15,9 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 
 from structperf._typing import Bools, Floats, Matrix
-from structperf.estimators.columns import column_moments
 from structperf.estimators.linear import LinearClassifier
-from structperf.estimators.risks import SMOOTH_SURROGATES
 from structperf.estimators.svc import StructSVC
 from structperf.estimators.transaction import all_or_nothing
 from structperf.losses import checks
@@ -25,6 +23,8 @@ from structperf.losses.base import Loss
 from structperf.losses.curve import count_curve
 from structperf.losses.registry import get_loss, get_measure
 from structperf.metrics.threshold import best_threshold_on_curve
+from structperf.objectives.risks import SMOOTH_SURROGATES
+from structperf.solvers.columns import column_moments
 
 SURROGATES = (*SMOOTH_SURROGATES, "hinge")
 

@@ -15,7 +15,6 @@ from structperf import metrics
 from structperf._typing import Array, Floats, Matrix
 from structperf.distributed import gathered, is_collection
 from structperf.estimators.base import X_FORMATS
-from structperf.estimators.feeds import QueryFeed
 from structperf.estimators.linear import checked_scores, read_collections
 from structperf.estimators.structural import StructuralMixin, by_rows, can_stream, refuse_lazy_chunk
 from structperf.estimators.transaction import all_or_nothing
@@ -25,6 +24,7 @@ from structperf.metrics.inputs import as_column, query_codes, relevance
 from structperf.solvers.block import Block
 from structperf.solvers.problem import DataProblem, MemoryProblem
 from structperf.solvers.search import Solver
+from structperf.streaming.feeds import QueryFeed
 
 
 class StructRanker(StructuralMixin, BaseEstimator):

@@ -15,8 +15,6 @@ from sklearn.utils import check_random_state
 
 from structperf._typing import Floats, Matrix
 from structperf.distributed import is_collection
-from structperf.estimators.feeds import ClassFeed, QueryFeed
-from structperf.estimators.streaming import Stream
 from structperf.losses.base import Loss
 from structperf.losses.checks import check_number
 from structperf.losses.registry import get_loss
@@ -25,6 +23,8 @@ from structperf.solvers.monitor import Monitor
 from structperf.solvers.problem import DataProblem
 from structperf.solvers.registry import get_solver
 from structperf.solvers.search import Settings, Solver
+from structperf.streaming.feeds import ClassFeed, QueryFeed
+from structperf.streaming.stream import Stream
 from structperf.surrogates import SURROGATES, Fit, train
 
 

@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from structperf._typing import Floats, Matrix
 from structperf.distributed import is_collection
 from structperf.estimators.base import X_FORMATS
-from structperf.estimators.feeds import ClassFeed
 from structperf.estimators.linear import LinearClassifier, read_collections
 from structperf.estimators.structural import StructuralMixin, by_rows, can_stream, refuse_lazy_chunk
 from structperf.estimators.transaction import all_or_nothing
@@ -22,6 +21,7 @@ from structperf.losses.base import Loss
 from structperf.solvers.block import Block
 from structperf.solvers.problem import DataProblem, MemoryProblem
 from structperf.solvers.search import Solver
+from structperf.streaming.feeds import ClassFeed
 from structperf.surrogates.evaluation import operating_threshold
 
 if TYPE_CHECKING:

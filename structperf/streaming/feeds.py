@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from structperf._typing import Array, Bools, Floats, Matrix
-from structperf.estimators.reservoir import Reservoir, Rows, joined
 from structperf.losses.queries import Queries
 from structperf.solvers.block import Block
+from structperf.streaming.reservoir import Reservoir, Rows, joined
 
 SAMPLE_ROWS = 1 << 15  # of each class
 _WAITING_ROWS = 1 << 13  # of each class

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from structperf._typing import Floats
-from structperf.estimators.feeds import ClassFeed, QueryFeed
 from structperf.losses.base import Loss
 from structperf.losses.table import ConfusionMeasure
 from structperf.solvers.block import Block
@@ -21,6 +20,7 @@ from structperf.solvers.pegasos import Descent
 from structperf.solvers.problem import MemoryProblem, Problem
 from structperf.solvers.search import Settings
 from structperf.solvers.views import Tilted
+from structperf.streaming.feeds import ClassFeed, QueryFeed
 from structperf.surrogates import train
 from structperf.surrogates.evaluation import merit, operating_threshold
 from structperf.surrogates.logistic import fit_logistic, logistic_coordinates

@@ -1,0 +1,1 @@
+"""Functions of the scores to be minimised."""
