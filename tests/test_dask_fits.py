@@ -229,7 +229,7 @@ def test_metrics_take_collections(monkeypatch):
     with pytest.raises(ValueError, match="predicted labels"):
         metrics.score("f1", lazy(y), lazy(scores))
 
-    monkeypatch.delattr("structperf.distributed.parts.gather")  # aligned labels are only counted
+    monkeypatch.delattr("structperf._lazy.parts.gather")  # aligned labels are only counted
     assert metrics.score("f1", lazy(y), lazy(flags)) == metrics.score("f1", y, flags)
     weighted = metrics.score("am", lazy(y), lazy(flags), sample_weight=lazy(weight + 1))
     assert weighted == pytest.approx(metrics.score("am", y, flags, sample_weight=weight + 1))

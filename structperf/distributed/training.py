@@ -9,10 +9,10 @@ import dask
 import numpy as np
 import pandas as pd
 
+from structperf._lazy import is_collection
+from structperf._lazy.parts import feature_parts, row_parts, stacked
 from structperf._typing import Array, Indices, Matrix
-from structperf.distributed import is_collection
 from structperf.distributed.partitions import Partitions
-from structperf.distributed.parts import feature_parts, row_parts, stacked
 from structperf.distributed.problem import spans
 from structperf.metrics.inputs import as_column
 

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from structperf._lazy import is_collection
 from structperf._typing import Matrix
-from structperf.distributed import is_collection
 
 
 def row_parts(collection: Any) -> list[Any]:
