@@ -235,6 +235,63 @@ def test_metrics_take_collections(monkeypatch):
     assert weighted == pytest.approx(metrics.score("am", y, flags, sample_weight=weight + 1))
 
 
+MOVES = {
+    "sort": lambda frame: frame.sort_values("shop"),
+    "index": lambda frame: frame.set_index("shop"),
+    "shuffle": lambda frame: frame.shuffle("shop"),
+    "merge": lambda frame: frame.merge(
+        dd.from_pandas(pd.DataFrame({"shop": range(9), "size": 1}), npartitions=3), on="shop"
+    ),
+}
+
+
+def moved_frame(move):
+    X, y = rows()
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": y, "shop": np.arange(900) % 9})
+    return MOVES[move](dd.from_pandas(frame, npartitions=4))
+
+
+@pytest.mark.parametrize("move", ["index", "merge"])
+def test_arrays_that_are_shuffled_apart_are_reported(move):
+    frame = moved_frame(move)
+    X, y = frame[["a", "b"]], frame["y"]
+    model = StructSVC(surrogate="hinge", C=0.01).fit(rows()[0][:, :2], rows()[1])
+    for call in (
+        lambda: StructSVC("auc").fit(X.values, y.values),
+        lambda: StructSVC("auc").fit(X, y.compute()),
+        lambda: StructSVC("auc").fit(X, y, sample_weight=frame["a"].abs().values),
+        lambda: StructRanker().fit(X, y, qid=(frame["a"] > 0).values),
+        lambda: model.score(X.values, y.values),
+        lambda: metrics.score("f1", y.values, model.predict(X.values)),
+        lambda: metrics.score("auc", y.values, frame["a"].values),
+    ):
+        with pytest.warns(UserWarning, match="misaligned"):
+            call()
+
+
+@pytest.mark.parametrize("move", ["shuffle", "merge"])
+def test_a_clusters_shuffles_are_reported_too(client, move):
+    frame = moved_frame(move)
+    with pytest.warns(UserWarning, match="misaligned"):
+        metrics.score("auc", frame["y"].values, frame["a"])
+
+
+@pytest.mark.filterwarnings("error:.*misaligned")
+@pytest.mark.parametrize("move", ["sort", "merge"])
+def test_rows_that_stay_together_raise_no_alarm(move):
+    frame, (X, y) = moved_frame(move), rows()
+    X, mixed = X[:, :2], np.random.default_rng(0).permutation(900)
+    kept, table = frame.persist(), frame[["a", "b", "y"]].astype(float).values
+    expected = StructSVC("auc").fit(X, y).score(X, y)
+    for data in [
+        (frame[["a", "b"]], frame["y"]),
+        (kept[["a", "b"]].values, kept["y"].values),
+        (table[:, :2], table[:, 2]),
+        (lazy(X, 200)[mixed].rechunk(300), y[mixed]),
+    ]:
+        assert StructSVC("auc").fit(*data).score(*data) == pytest.approx(expected, abs=1e-3)
+
+
 def test_dask_is_not_imported_for_arrays():
     code = (
         "import sys, structperf; X, y = [[0.], [1.], [2.], [3.]], [0, 0, 1, 1];"

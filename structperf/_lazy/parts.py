@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from structperf._lazy import is_collection
+from structperf._lazy.order import warn_if_shuffled_apart
 from structperf._typing import Matrix
 
 
@@ -40,7 +41,9 @@ def header(X: Any, n_columns: int) -> Matrix:
 
 def gather(columns: Sequence[Any]) -> tuple[Any, ...]:
     """Compute the Dask collections among the columns, and pass the others through."""
-    (parts,) = dask.compute([row_parts(c) if is_collection(c) else [] for c in columns])
+    lazy = [row_parts(column) if is_collection(column) else [] for column in columns]
+    warn_if_shuffled_apart(columns, lazy)
+    (parts,) = dask.compute(lazy)
     return tuple(
         stacked(*found) if found else column for column, found in zip(columns, parts, strict=True)
     )

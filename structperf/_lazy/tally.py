@@ -9,6 +9,7 @@ import dask
 import numpy as np
 import pandas as pd
 
+from structperf._lazy.order import warn_if_shuffled_apart
 from structperf._lazy.parts import row_parts, stacked
 from structperf._typing import Array, Floats
 
@@ -27,6 +28,7 @@ def tally(columns: Sequence[Any]) -> tuple[Array, Array, Floats] | None:
     tables = dask.compute(*(dask.delayed(_tally)(*row) for row in zip(*parts, strict=True)))
     if any(table is None for table in tables):
         return None
+    warn_if_shuffled_apart(columns, parts)
     truth, predicted, weight = (stacked(*column) for column in zip(*tables, strict=True))
     return truth, predicted, weight
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from structperf._lazy import is_collection
+from structperf._lazy.order import warn_if_shuffled_apart
 from structperf._lazy.parts import feature_parts, row_parts, stacked
 from structperf._typing import Array, Indices, Matrix
 from structperf.distributed.partitions import Partitions
@@ -43,7 +44,10 @@ def read_rows(
     Rows are matched by position, so the columns may be partitioned in any way or not at all.
     """
     lazy = {name: row_parts(column) for name, column in columns.items() if is_collection(column)}
-    tasks = [dask.delayed(_checked)(part, check) for part in feature_parts(X)]
+    features = feature_parts(X)
+    runs = [features, *(lazy.get(name, []) for name in columns)]
+    warn_if_shuffled_apart([X, *columns.values()], runs)
+    tasks = [dask.delayed(_checked)(part, check) for part in features]
     n_parts = len(tasks)
     tasks += [dask.delayed(_coded)(part, name) for name in lazy for part in lazy[name]]
     # One graph for all, so that a source that they share is read once.

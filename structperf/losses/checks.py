@@ -11,6 +11,10 @@ from numpy.typing import ArrayLike
 from structperf._typing import Array, Bools, Floats, Indices
 from structperf.oracles.base import resolve_cutoff
 
+# Measures multiply totals of weight by each other, and such a product must fit in a double.
+_WEIGHT_RANGE = 1e100
+_NEGLIGIBLE_WEIGHT = 1e-150
+
 
 def check_number(
     name: str, value: object, low: float, high: float = math.inf, *, closed: str = "[]"
@@ -90,15 +94,24 @@ def as_scores(scores: ArrayLike, n: int) -> Floats:
 
 
 def as_weights(sample_weight: ArrayLike | None, n: int) -> Floats | None:
-    """Return ``n`` finite, non-negative weights, not all zero, as contiguous doubles."""
+    """Return ``n`` finite, non-negative weights, not all zero, as contiguous doubles.
+
+    The largest must lie between 1e-100 and 1e100. Any below 1e-150 then count as zero.
+    """
     if sample_weight is None:
         return None
     weight = np.ascontiguousarray(as_vector("sample_weight", sample_weight, n), dtype=np.float64)
-    if not np.isfinite(weight).all() or weight.min() < 0:
+    least, largest = weight.min(), weight.max()
+    if not (least >= 0 and largest < math.inf):
         raise ValueError("sample_weight must be finite and not negative")
-    if weight.max() == 0:
+    if largest == 0:
         raise ValueError("sample_weight is zero for all rows: at least one must be non-zero")
-    return weight
+    if not 1 / _WEIGHT_RANGE <= largest <= _WEIGHT_RANGE:
+        raise ValueError(
+            f"the largest sample_weight is {largest:.3g}, and must lie between "
+            f"{1 / _WEIGHT_RANGE:g} and {_WEIGHT_RANGE:g}; rescale the weights"
+        )
+    return weight if least >= _NEGLIGIBLE_WEIGHT else weight * (weight >= _NEGLIGIBLE_WEIGHT)
 
 
 def as_order(output: ArrayLike, n: int) -> Indices:

@@ -1,0 +1,37 @@
+"""Whether Dask columns can be matched row by row."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Sequence, Sized
+from typing import Any
+
+# Dask's names for the tasks that move a frame's rows. Those of arrays keep to a given order.
+_SHUFFLE = re.compile(r"(disk|task|simple|p2p)shuffle-|hashjoinp2p-")
+
+
+def warn_if_shuffled_apart(columns: Sequence[Any], parts: Sequence[Sequence[Any]]) -> None:
+    """Warn unless the rows of all the columns come out of the same shuffles, or out of none.
+
+    ``parts`` has each column's delayed runs of rows, and none for a column in memory. Each array
+    taken from a frame repeats the frame's sorts and merges, which leave ties in any order. Nothing
+    in the arrays says which rows belong together, so they cannot be put right.
+    """
+    found = {
+        _shuffles(runs)
+        for column, runs in zip(columns, parts, strict=True)
+        if runs or isinstance(column, Sized)
+    }
+    if len(found) > 1:
+        warnings.warn(
+            "the rows of these inputs may be misaligned: they were taken separately from a sorted, "
+            "merged or shuffled Dask frame, and each can get its own row order. Pass the frame's "
+            "columns as they are, not as arrays, or take them from frame.persist()",
+            stacklevel=2,
+        )
+
+
+def _shuffles(runs: Sequence[Any]) -> frozenset[str]:
+    names = {key[0] for key in runs[0].dask if isinstance(key, tuple)} if runs else set()
+    return frozenset(filter(_SHUFFLE.match, names))
