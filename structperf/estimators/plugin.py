@@ -15,16 +15,17 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from structperf._typing import Array, Bools, Floats, Indices, Matrix
-from structperf.estimators import confidence as bounds
-from structperf.estimators import plugin_rules as rules
-from structperf.estimators.held_out import Split, has_both_classes, take_rows
+from structperf.decisions import order_statistics as bounds
+from structperf.decisions.folds import Split, varies
+from structperf.decisions.held_out import take_rows
+from structperf.decisions.thresholds import PLUG_IN, closed_form, operating_threshold
 from structperf.estimators.transaction import all_or_nothing
 from structperf.estimators.wrapper import Sample, WrappingClassifier
 from structperf.losses import checks
 from structperf.losses.base import Measure
 from structperf.losses.curve import Curve
 from structperf.losses.registry import get_measure
-from structperf.metrics.threshold import allowed_cuts, check_limits, threshold_at, weighted_curve
+from structperf.metrics.threshold import allowed_cuts, check_limits, weighted_curve
 
 
 class PlugInClassifier(WrappingClassifier):
@@ -124,7 +125,7 @@ class PlugInClassifier(WrappingClassifier):
         if self.confidence is not None:
             threshold = self._fit_guaranteed(sample, limits, share)
         elif self.rule == "closed_form":
-            threshold = rules.closed_form(self.loss_, share)
+            threshold = closed_form(self.loss_, share)
             self._fit_final(sample)
         else:
             self._fit_final(sample)
@@ -258,7 +259,7 @@ class PlugInClassifier(WrappingClassifier):
             units = everything if groups is None else groups
             if np.isin(units[test], units[train]).any():
                 raise ValueError("confidence needs a split that shares no row or group")
-        if not all(has_both_classes(positive, weight, rows) for rows in (train, test)):
+        if not all(varies(positive, np.intersect1d(rows, counted)) for rows in (train, test)):
             raise ValueError(
                 "confidence needs both classes among the training rows and among the held-out "
                 "rows, but one class has too few"
@@ -276,8 +277,9 @@ class PlugInClassifier(WrappingClassifier):
     def _search(
         self, sample: Sample, curve: Curve, limits: dict[str, float], allowed: Bools
     ) -> float:
-        cut = rules.operating_cut(self.loss_, curve, allowed, limits, sample.n_rows)
-        threshold = threshold_at(curve.score, cut)
+        threshold = operating_threshold(
+            self.loss_, curve, PLUG_IN, limits=limits, allowed=allowed, n_rows=sample.n_rows
+        )
         if self._has_probabilities() and curve.score[-1] > 0:
             return min(max(threshold, 0.0), 1.0)  # past the last score, stay a probability
         return threshold

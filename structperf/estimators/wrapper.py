@@ -14,8 +14,10 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from structperf._typing import Array, Bools, Floats, Indices, Matrix
+from structperf.decisions.folds import make_folds, trainable
+from structperf.decisions.held_out import fit_clone, take_rows, weight_keywords
 from structperf.estimators.base import BinaryClassifier
-from structperf.estimators.held_out import fit_clone, take_rows, usable_splits, weight_keywords
+from structperf.metrics.response import positive_scores
 
 
 class Sample(NamedTuple):
@@ -113,8 +115,10 @@ class WrappingClassifier(BinaryClassifier):
         """Return rows, and their scores by models that did not see them; rows may repeat."""
         if not self._is_prefit:
             X, _, positive, weight, groups = sample
-            splits = usable_splits(self.cv, X, positive, weight, groups, self.random_state)
-            if splits:
+            folds = make_folds(
+                self.cv, positive, X=X, weight=weight, groups=groups, random_state=self.random_state
+            )
+            if splits := trainable(folds, positive):
                 parts = Parallel(self.n_jobs)(
                     delayed(self._score_split)(sample, *s) for s in splits
                 )
@@ -131,19 +135,5 @@ class WrappingClassifier(BinaryClassifier):
 
     def _model_scores(self, model: Any, X: Matrix) -> Floats:
         """Return a fitted model's scores as doubles that are high for ``pos_label_``."""
-        decides = hasattr(model, "decision_function")
-        if hasattr(model, "predict_proba") and (self._prefers_probabilities() or not decides):
-            scores = np.asarray(model.predict_proba(X))[:, self._positive_index]
-        elif decides:
-            flipped = is_classifier(model) and self._positive_index == 0
-            scores = column_or_1d(model.decision_function(X)) * (-1.0 if flipped else 1.0)
-        elif is_classifier(model):
-            raise ValueError(
-                f"{type(model).__name__} has neither predict_proba nor decision_function"
-            )
-        else:
-            scores = column_or_1d(model.predict(X))
-        scores = np.ascontiguousarray(scores, dtype=np.float64)
-        if np.isnan(scores).any():
-            raise ValueError(f"{type(model).__name__} returned NaN scores")
-        return scores
+        first = self._prefers_probabilities()
+        return positive_scores(model, X, self._positive_index, probabilities_first=first)

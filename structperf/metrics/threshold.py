@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from structperf._lazy import gathered
 from structperf._typing import Bools, Floats, Indices
-from structperf.distributed import gathered
 from structperf.losses import checks
 from structperf.losses.base import Measure
 from structperf.losses.curve import Curve, count_curve

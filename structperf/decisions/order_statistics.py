@@ -14,7 +14,7 @@ import numpy as np
 from scipy.stats import binom
 
 from structperf._typing import Array, Bools, Floats, Indices
-from structperf.estimators.held_out import Split
+from structperf.decisions.folds import Split
 
 # The held-out part grows to what the guarantee needs, but this share stays to be trained on.
 _TRAINING_SHARE = 0.2

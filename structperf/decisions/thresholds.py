@@ -1,0 +1,100 @@
+"""Where to cut a list of scores for a measure. The measure's operating point is read here."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from structperf._typing import Bools
+from structperf.losses.base import Measure
+from structperf.losses.curve import Curve
+from structperf.losses.registry import get_measure
+from structperf.metrics.threshold import allowed_cuts, best_cut, threshold_at
+
+
+class CutDefaults(NamedTuple):
+    """What an estimator does where a measure of an order leaves the cut open."""
+
+    goal: str  # what the cut makes best if the measure names no goal, rows or limit
+    goal_in_band: str  # the same within the band of a partial AUC
+    cuts_at_depth: bool  # whether the rows that a measure only looks at (NDCG at k) are flagged
+
+
+STRUCTURAL = CutDefaults(goal="am", goal_in_band="am", cuts_at_depth=False)
+PLUG_IN = CutDefaults(goal="f1", goal_in_band="recall", cuts_at_depth=True)
+
+
+class Aim(NamedTuple):
+    """Flag ``share`` of the weight if it is given, else make ``goal`` best; within ``limits``."""
+
+    goal: Measure
+    limits: dict[str, float]
+    share: float | None = None
+
+
+def aim_of(
+    measure: Measure,
+    defaults: CutDefaults,
+    n_rows: float,
+    n_positives: float,
+    limits: dict[str, float] | None = None,
+) -> Aim:
+    """Return what a cut should do for the measure.
+
+    A measure of an order or of probabilities is the same at every cut. It gets the cut that the
+    user's ``limits`` point to, or else its own, or else that of the estimator's default goal.
+    """
+    point, limits = measure.operating_point(), limits or {}
+    if point.goal is not None or measure.kind == "labels":
+        return Aim(point.goal or measure, {**point.limits, **limits})
+    if not limits:
+        count = point.depth if defaults.cuts_at_depth else point.selected
+        if count is not None:
+            return Aim(get_measure("recall"), {}, count(n_rows, n_positives) / n_rows)
+        if point.band is not None:
+            return Aim(get_measure(defaults.goal_in_band), point.limits)
+        limits = point.limits
+    if limits:
+        return Aim(get_measure("precision" if set(limits) == {"min_recall"} else "recall"), limits)
+    return Aim(get_measure("error" if measure.kind == "probabilities" else defaults.goal), {})
+
+
+def operating_threshold(
+    measure: Measure,
+    curve: Curve,
+    defaults: CutDefaults,
+    *,
+    limits: dict[str, float] | None = None,
+    allowed: Bools | None = None,
+    n_rows: float | None = None,
+) -> float:
+    """Return the score above which to predict a positive. O(n).
+
+    ``limits`` are the user's ``max_fpr``, ``min_recall`` and ``min_precision``, and ``allowed``
+    marks the cuts that anything else leaves. ``n_rows`` is what a count ``k`` is out of, if not
+    the weight of the curve.
+    """
+    total = float(curve.tp[-1] + curve.fp[-1])
+    n_rows = total if n_rows is None else n_rows
+    aim = aim_of(measure, defaults, n_rows, curve.tp[-1] * (n_rows / total), limits)
+    within = allowed_cuts(curve, **aim.limits)
+    if allowed is not None:
+        # What the user asked for comes before a limit that is only the measure's own.
+        within = within & allowed if (within & allowed).any() else allowed
+    if aim.share is None:
+        return threshold_at(curve.score, best_cut(aim.goal, curve, within)[0])
+    # Rounded, so that a tied block which straddles the share evenly is always left out.
+    miss = np.abs(np.append(0.0, curve.tp + curve.fp) / total - aim.share).round(13)
+    return threshold_at(curve.score, int(np.where(within, miss, np.inf).argmin()))
+
+
+def closed_form(measure: Measure, share: float) -> float:
+    """Return the best threshold on true probabilities, where positives make up ``share``."""
+    cost = measure.operating_point().positive_cost
+    if cost is None:
+        raise ValueError(
+            f"{measure.name} has no closed-form threshold; only a weighted count of errors, such "
+            "as error, cost_sensitive or am, has one, so use rule='search'"
+        )
+    return share if isinstance(cost, str) else 1.0 - cost
