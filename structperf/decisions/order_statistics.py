@@ -47,21 +47,23 @@ class Guarantee(NamedTuple):
         return f"{self.request} needs at least {self.rows_needed} held-out {what}"
 
 
-def guarantees(limits: dict[str, float], confidence: float) -> list[Guarantee]:
-    """Return the promises behind the limits; all of them hold together with ``confidence``."""
+def guarantees(limits: dict[str, float], confidence: float, n_others: int = 0) -> list[Guarantee]:
+    """Return the promises behind ``max_fpr`` and ``min_recall``.
+
+    They share the risk equally with ``n_others`` limits, so all hold together with ``confidence``.
+    """
     names = [name for name in ("max_fpr", "min_recall") if name in limits]
-    if not names:
-        raise ValueError("confidence applies to max_fpr and min_recall, and neither is set")
     rates = {name: limits[name] if name == "max_fpr" else 1 - limits[name] for name in names}
     rates = {name: rate for name, rate in rates.items() if rate < 1}
+    n_limits = len(rates) + n_others
     found = []
     for name, rate in rates.items():
         request = f"{name}={limits[name]:g} with confidence={confidence:g}"
-        if len(rates) > 1:
-            request += " for both limits together"
+        if n_limits > 1:
+            request += f" for {'both' if n_limits == 2 else 'all'} limits together"
         if rate == 0:
             raise ValueError(f"no number of rows is enough for {request}")
-        found.append(Guarantee(request, name == "min_recall", rate, (1 - confidence) / len(rates)))
+        found.append(Guarantee(request, name == "min_recall", rate, (1 - confidence) / n_limits))
     return found
 
 
