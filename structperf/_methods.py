@@ -14,6 +14,7 @@ from structperf.estimators.ranker import StructRanker
 from structperf.estimators.svc import StructSVC
 from structperf.estimators.svc_cv import StructSVCCV
 from structperf.losses.base import Loss, Measure
+from structperf.losses.registry import is_trainable
 
 REFERENCE = "logistic regression"
 
@@ -22,7 +23,8 @@ def methods_for(measure: Measure) -> list[str]:
     """Return the methods that can serve a measure, the default one first."""
     if measure.kind == "probabilities":
         return ["plug-in"]
-    return ["structural"] * isinstance(measure, Loss) + ["plug-in", "weighted"]
+    weighs = measure.tasks == ("binary",) and not measure.needs_amount
+    return ["structural"] * is_trainable(measure) + ["plug-in"] + ["weighted"] * weighs
 
 
 def make_estimator(
@@ -57,12 +59,25 @@ def make_estimator(
     return PlugInClassifier(logistic, loss=measure, random_state=random_state, **options)
 
 
-def fit_estimator(estimator: Any, X: Matrix, y: Array, qid: Array | None) -> Any:
-    """Fit to booleans or grades. A classifier learns whether the grade is above 0."""
+def fit_estimator(
+    estimator: Any,
+    X: Matrix,
+    y: Array,
+    qid: Array | None,
+    sample_weight: Floats | None = None,
+    **columns: Any,
+) -> Any:
+    """Fit to booleans or grades. A classifier learns whether the grade is above 0.
+
+    ``columns`` are ``amount``, ``cost`` and ``sensitive_features``; any that is None is left out.
+    """
+    columns["sample_weight"] = sample_weight
+    given = {name: column for name, column in columns.items() if column is not None}
     if isinstance(estimator, StructRanker):
-        return estimator.fit(X, y.astype(np.float64), qid=qid)
-    grouped = qid is not None and isinstance(estimator, PlugInClassifier)
-    return estimator.fit(X, (y > 0).astype(np.intp), **({"groups": qid} if grouped else {}))
+        return estimator.fit(X, y.astype(np.float64), qid=qid, **given)
+    if qid is not None and isinstance(estimator, PlugInClassifier):
+        given["groups"] = qid
+    return estimator.fit(X, (y > 0).astype(np.intp), **given)
 
 
 def positive_scores(estimator: Any, X: Matrix, probabilities: bool = False) -> Floats:
@@ -76,6 +91,5 @@ def positive_scores(estimator: Any, X: Matrix, probabilities: bool = False) -> F
 
 def _cost(measure: Measure) -> float | str:
     """Return the weight of the positives that suits the measure; balanced if none is known."""
-    if measure.name == "cost_sensitive":
-        return measure.params.get("c", 0.5)
-    return 0.5 if measure.name in ("error", "accuracy") else "balanced"
+    cost = measure.operating_point().positive_cost
+    return "balanced" if cost is None else cost

@@ -1,52 +1,11 @@
-"""Exact scores for every measure, scorers, intervals, threshold search and regret bounds."""
+"""Exact scores for every measure, scorers, intervals, threshold search and regret bounds.
 
+Each built-in measure is a function here, under its name: ``metrics.f1(y_true, y)``.
+"""
+
+from structperf.losses.names import ALIASES
 from structperf.metrics import regret
-from structperf.metrics.functions import (
-    accuracy,
-    accuracy_at_top,
-    am,
-    auc,
-    auc_pr,
-    average_precision,
-    balanced_mpr,
-    bedroc,
-    brier,
-    calibration_loss,
-    cost_sensitive,
-    dcg,
-    enrichment_factor,
-    error,
-    f1,
-    f_beta,
-    fpr,
-    g_mean,
-    g_tp_pr,
-    h_mean,
-    jaccard,
-    local_auc,
-    log_loss,
-    mae,
-    mcc,
-    mpr,
-    mrr,
-    ndcg,
-    partial_auc,
-    pos_at_top,
-    prbep,
-    precision,
-    precision_at_k,
-    precision_at_recall,
-    q_mean,
-    recall,
-    recall_at_fpr,
-    recall_at_k,
-    refinement_loss,
-    stratified_brier,
-    tnr,
-    tpr,
-    weighted_accuracy,
-    wta,
-)
+from structperf.metrics.functions import FUNCTIONS, MetricFunction
 from structperf.metrics.intervals import Interval, PairedTest, bootstrap_interval, paired_test
 from structperf.metrics.scorer import make_scorer
 from structperf.metrics.scoring import score
@@ -56,54 +15,19 @@ __all__ = [
     "Interval",
     "PairedTest",
     "Threshold",
-    "accuracy",
-    "accuracy_at_top",
-    "am",
-    "auc",
-    "auc_pr",
-    "average_precision",
-    "balanced_mpr",
-    "bedroc",
     "best_threshold",
     "bootstrap_interval",
-    "brier",
-    "calibration_loss",
-    "cost_sensitive",
-    "dcg",
-    "enrichment_factor",
-    "error",
-    "f1",
-    "f_beta",
-    "fpr",
-    "g_mean",
-    "g_tp_pr",
-    "h_mean",
-    "jaccard",
-    "local_auc",
-    "log_loss",
-    "mae",
     "make_scorer",
-    "mcc",
-    "mpr",
-    "mrr",
-    "ndcg",
     "paired_test",
-    "partial_auc",
-    "pos_at_top",
-    "prbep",
-    "precision",
-    "precision_at_k",
-    "precision_at_recall",
-    "q_mean",
-    "recall",
-    "recall_at_fpr",
-    "recall_at_k",
-    "refinement_loss",
     "regret",
     "score",
-    "stratified_brier",
-    "tnr",
-    "tpr",
-    "weighted_accuracy",
-    "wta",
 ]
+__all__ += FUNCTIONS
+globals().update(FUNCTIONS)
+
+
+def __getattr__(name: str) -> MetricFunction:
+    """Return a measure's function by another of its names, such as ``roc_auc``."""
+    if name not in ALIASES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return FUNCTIONS[ALIASES[name]]

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
 
-from structperf._typing import Array, Bools, Floats, Indices
+from structperf._typing import Array, Bools, Floats, Indices, Matrix
 from structperf.losses import checks
 
 # From here on, neighbouring integers can round to the same double.
@@ -138,6 +139,90 @@ def holds_grades(labels: Array) -> bool:
         return False
     found = _two_classes(labels)
     return found is None or min(found[0]) == 0
+
+
+def has_many_classes(labels: Array) -> bool:
+    """Say whether a checked column holds more than two values."""
+    return _two_classes(labels) is None
+
+
+def is_table(values: Any) -> bool:
+    """Say whether there are several columns, as in an indicator of labels."""
+    if isinstance(values, list | tuple):
+        return len(values) > 0 and np.ndim(values[0]) == 1 and len(values[0]) > 1
+    shape = getattr(values, "shape", ())
+    return len(shape) == 2 and shape[1] > 1
+
+
+def as_table(name: str, values: Matrix, shape: tuple[int, ...] | None = None) -> Matrix:
+    """Return an n × L table of real numbers without NaN. A sparse one stays sparse, as CSR."""
+    if sparse.issparse(values):
+        table = sparse.csr_array(values)
+        if not table.has_canonical_format:
+            table = table.copy()
+            table.sum_duplicates()
+    else:
+        if isinstance(values, list | tuple) and len({np.shape(row) for row in values}) > 1:
+            raise ValueError(f"{name} must be an n × L table, but its rows differ in length")
+        table = np.asarray(values)
+    if table.ndim != 2 or table.shape != (shape or table.shape):
+        wanted = f"have the shape of y_true, {shape}" if shape else "be an n × L table"
+        raise ValueError(f"{name} must {wanted}, got shape {table.shape}")
+    if table.shape[0] == 0:
+        raise ValueError(f"{name} is empty: there are no rows")
+    cells = table.data if sparse.issparse(table) else table.ravel()
+    if cells.dtype.kind not in "biu" and pd.isna(cells).any():
+        raise ValueError(f"{name} contains NaN or a missing value")
+    if not _is_numeric(cells):
+        raise ValueError(f"{name} must hold real numbers, got {_listed(cells)}")
+    return table.astype(np.float64) if table.dtype == object else table
+
+
+def as_indicator(name: str, values: Matrix, shape: tuple[int, ...] | None = None) -> Matrix:
+    """Return an n × L table of 0 and 1 as booleans. A sparse one stays sparse, as CSR."""
+    table = as_table(name, values, shape)
+    cells = table.data if sparse.issparse(table) else table.ravel()
+    if cells.dtype != bool and not ((cells == 0) | (cells == 1)).all():
+        hint = "" if shape is None else "; apply a threshold to scores or probabilities first"
+        raise ValueError(f"{name} must be an indicator of 0 and 1, got {_listed(cells)}{hint}")
+    return table.astype(bool, copy=False)
+
+
+def class_codes(
+    labels: Array, outputs: list[ArrayLike], classes: ArrayLike | None = None
+) -> tuple[list[Any], list[Indices]]:
+    """Return the classes, and the place among them of each true and each predicted label.
+
+    By default the classes are those that occur in any column, sorted.
+    """
+    if any(map(is_table, outputs)):
+        raise ValueError(
+            "y must hold one predicted class a row, but has several columns; "
+            "take the class of each row's highest score first"
+        )
+    columns = [labels, *(as_column("y", y, labels.size) for y in outputs)]
+    codes, values = zip(*map(pd.factorize, columns), strict=True)
+    found = [[_plain(value) for value in column] for column in values]
+    for name, seen, column in zip(["y_true", *"y" * len(outputs)], found, values, strict=True):
+        if classes is None and any(isinstance(c, float) and c % 1 for c in seen):
+            raise ValueError(
+                f"{name} must hold classes, but holds {_listed(column)}; round or threshold scores "
+                "first, or list classes that are fractions in classes="
+            )
+    present = {value for seen in found for value in seen}
+    if len({isinstance(value, str) for value in present}) > 1:
+        raise ValueError(
+            f"the classes mix text and numbers: y_true holds {_listed(values[0])}, "
+            f"and y {_listed(values[-1])}"
+        )
+    order = sorted(present) if classes is None else list(map(_plain, as_column("classes", classes)))
+    place = {value: code for code, value in enumerate(order)}
+    if len(place) < len(order):
+        raise ValueError("classes lists a class twice")
+    if unknown := sorted(present - place.keys()):
+        raise ValueError(f"the class {unknown[0]!r} is not among the classes {order}")
+    places = [np.array([place[value] for value in seen], dtype=np.intp) for seen in found]
+    return order, [lookup[column] for lookup, column in zip(places, codes, strict=True)]
 
 
 def _two_classes(labels: Array) -> tuple[list[Any], Bools] | None:

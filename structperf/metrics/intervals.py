@@ -13,11 +13,14 @@ from scipy.special import ndtr, ndtri, stdtr, stdtrit
 from structperf._typing import Floats
 from structperf.losses.base import Measure
 from structperf.losses.checks import check_number
-from structperf.losses.registry import get_measure
 from structperf.metrics.resampling import Resamples, resample
-from structperf.metrics.scoring import Empty, check_empty, check_sample
+from structperf.metrics.samples import check_samples, measure_and_columns
+from structperf.metrics.scoring import Empty, check_empty
 
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+
+# This many give p-values down to 2·10⁻⁶, and move an interval's ends by under 1% of its width.
+MAX_RESAMPLES = 1_000_000
 
 
 class Interval(NamedTuple):
@@ -51,6 +54,9 @@ def bootstrap_interval(
     n_resamples: int = 1000,
     fixed_class_sizes: bool = False,
     random_state: Seed = None,
+    amount: ArrayLike | None = None,
+    cost: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
     **params: Any,
 ) -> Interval:
     """Return :func:`score` and a percentile bootstrap interval that contains it.
@@ -74,7 +80,8 @@ def bootstrap_interval(
     """
     confidence = check_number("confidence", confidence, 0, 1, closed="()")
     rows = {"qid": qid, "groups": groups, "sample_weight": sample_weight, "pos_label": pos_label}
-    measure = get_measure(name, **params)
+    measure, columns = measure_and_columns(name, params, amount=amount, cost=cost, classes=classes)
+    rows |= columns
     values, draws, n_units = _resample(
         measure, y_true, [y], rows, empty, n_resamples, fixed_class_sizes, random_state
     )
@@ -96,6 +103,9 @@ def paired_test(
     n_resamples: int = 1000,
     fixed_class_sizes: bool = False,
     random_state: Seed = None,
+    amount: ArrayLike | None = None,
+    cost: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
     **params: Any,
 ) -> PairedTest:
     """Test whether two models' predictions for the same rows differ in a measure.
@@ -107,7 +117,8 @@ def paired_test(
     """
     confidence = check_number("confidence", confidence, 0, 1, closed="()")
     rows = {"qid": qid, "groups": groups, "sample_weight": sample_weight, "pos_label": pos_label}
-    measure = get_measure(name, **params)
+    measure, columns = measure_and_columns(name, params, amount=amount, cost=cost, classes=classes)
+    rows |= columns
     values, draws, n_units = _resample(
         measure, y_true, [y_a, y_b], rows, empty, n_resamples, fixed_class_sizes, random_state
     )
@@ -137,9 +148,11 @@ def _resample(
     check_empty(empty)
     if not isinstance(n_resamples, Integral) or n_resamples < 2:
         raise ValueError(f"n_resamples must be an int of at least 2, got {n_resamples!r}")
+    if n_resamples > MAX_RESAMPLES:
+        raise ValueError(f"n_resamples may be at most {MAX_RESAMPLES:,}, got {n_resamples:,}")
     if fixed_class_sizes and not (rows["qid"] is None and rows["groups"] is None):
         raise ValueError("fixed_class_sizes applies to resampled rows, not to qid or groups")
-    samples = [check_sample(measure, y_true, y, **rows) for y in outputs]
+    measure, samples = check_samples(measure, y_true, outputs, **rows)
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31 - 1)
     rng = np.random.default_rng(random_state)

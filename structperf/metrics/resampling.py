@@ -10,7 +10,8 @@ import numpy as np
 from structperf._typing import Array, Floats, Indices
 from structperf.losses.base import Measure
 from structperf.losses.table import ConfusionMeasure
-from structperf.metrics.scoring import Empty, Sample, lacks_a_class, score_list, score_queries
+from structperf.metrics.samples import Sample
+from structperf.metrics.scoring import Empty, lacks_a_class, score_list, score_queries
 
 
 class Resamples(NamedTuple):
@@ -42,7 +43,9 @@ def resample(
         draws = _score_rows(measure, samples, _group_rows(measure, first.truth, group, rng), size)
         return Resamples(values, draws, n_units)
 
-    lowest = first.truth == first.truth.min()
+    lowest = np.ones(first.n_rows, dtype=bool)
+    if first.truth.ndim == 1 and first.classes is None:
+        lowest = first.truth == first.truth.min()
     strata = [rows for rows in (np.flatnonzero(lowest), np.flatnonzero(~lowest)) if rows.size]
     sizes = np.tile([rows.size for rows in strata], (size, 1))
     if len(strata) == 2 and not fixed_class_sizes:
@@ -105,11 +108,9 @@ def _score_tables(
 def _score_rows(
     measure: Measure, samples: list[Sample], resamples: Iterator[Indices], size: int
 ) -> Floats:
-    truth, _, weight, *_ = samples[0]
     draws = np.empty((size, len(samples)))
     for draw, rows in zip(draws, resamples, strict=False):
-        y, part = truth[rows], None if weight is None else weight[rows]
-        draw[:] = [measure.score(y, sample.output[rows], part) for sample in samples]
+        draw[:] = [sample.take(rows).score(measure) for sample in samples]
     return draws
 
 

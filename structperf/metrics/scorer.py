@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import sklearn.metrics
 from numpy.typing import ArrayLike
@@ -11,8 +11,35 @@ from sklearn.utils.metadata_routing import UNCHANGED, MetadataRequest
 from structperf._typing import Matrix
 from structperf.losses.base import Measure
 from structperf.losses.registry import LOSSES, get_measure
-from structperf.metrics.response import is_ranker, response
+from structperf.losses.tasks import for_task
+from structperf.metrics.inputs import is_table
+from structperf.metrics.response import is_ranker, predictions, response, score_matrix
 from structperf.metrics.scoring import Empty, check_empty, score
+
+Request: TypeAlias = bool | str | None
+
+
+def estimator_output(
+    measure: Measure,
+    estimator: Any,
+    X: Matrix,
+    y_true: Matrix,
+    pos_label: Any,
+    metadata: dict[str, Any],
+) -> tuple[Matrix, dict[str, Any]]:
+    """Return what the measure reads of a fitted estimator, and the keywords to score it with."""
+    if is_table(y_true):
+        of_scores = for_task(measure, "labels")[0].kind == "scores"
+        return score_matrix(estimator, X) if of_scores else predictions(estimator, X), {}
+    classes = getattr(estimator, "classes_", ())
+    if len(classes) > 2:
+        for_task(measure, "classes")
+    if "classes" in measure.tasks:
+        options = {"classes": classes} if len(classes) and "binary" not in measure.tasks else {}
+        return predictions(estimator, X, **metadata), options | {"pos_label": pos_label}
+    output, pos_label = response(estimator, X, y_true, measure.kind, pos_label, **metadata)
+    money = {key: metadata.get(key) for key in ("amount", "cost") if measure.needs_amount}
+    return output, money | {"pos_label": pos_label}
 
 
 class Scorer:
@@ -28,6 +55,8 @@ class Scorer:
         by_name = isinstance(name, str) and name in LOSSES.plugins
         self._source = (name, params) if by_name else (measure, {})
         self._requests: dict[str, Any] = {"qid": True, "sample_weight": True}
+        if measure.needs_amount:
+            self._requests |= {"amount": True, "cost": True}
         self.pos_label, self.empty = pos_label, empty
 
     @property
@@ -43,6 +72,7 @@ class Scorer:
         *,
         qid: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        **metadata: Any,
     ) -> float:
         if qid is None and self._requests["qid"] is not False and is_ranker(estimator):
             raise ValueError(
@@ -51,23 +81,39 @@ class Scorer:
                 "as one list, use scorer.set_score_request(qid=False)"
             )
         measure = self.measure
-        output, pos_label = response(estimator, X, y_true, measure.kind, self.pos_label)
+        if measure.needs_amount and metadata.get("amount") is None:
+            raise ValueError(
+                f"{measure.name} needs amounts, but none reached the scorer. Call "
+                "sklearn.set_config(enable_metadata_routing=True) and pass amount"
+            )
+        output, options = estimator_output(measure, estimator, X, y_true, self.pos_label, metadata)
         value = score(
             measure,
             y_true,
             output,
             qid=qid,
             sample_weight=sample_weight,
-            pos_label=pos_label,
             empty=self.empty,
+            **options,
         )
         return value if measure.greater_is_better else -value
 
     def set_score_request(
-        self, *, qid: bool | str | None = UNCHANGED, sample_weight: bool | str | None = UNCHANGED
+        self,
+        *,
+        qid: Request = UNCHANGED,
+        sample_weight: Request = UNCHANGED,
+        amount: Request = UNCHANGED,
+        cost: Request = UNCHANGED,
+        sensitive_features: Request = UNCHANGED,
     ) -> Self:
-        """Choose what metadata routing sends: True (the default), False, None or an alias."""
-        given = {"qid": qid, "sample_weight": sample_weight}
+        """Choose what metadata routing sends: True, False, None or an alias.
+
+        ``qid`` and ``sample_weight`` are sent by default, and so is a measure's money. The rest
+        is for an estimator that needs it to predict.
+        """
+        given = {"qid": qid, "sample_weight": sample_weight, "amount": amount, "cost": cost}
+        given["sensitive_features"] = sensitive_features
         changes = {param: alias for param, alias in given.items() if alias != UNCHANGED}
         self._routing(changes)  # refuses an invalid alias
         self._requests = self._requests | changes
@@ -120,7 +166,8 @@ def make_scorer(
     A measure where lower is better is negated. The scorer calls ``predict`` for a confusion
     measure, ``predict_proba`` for probabilities, and ``decision_function``, ``predict_proba`` or
     a ranker's ``predict`` for an order. With metadata routing on, it requests ``qid`` and
-    ``sample_weight``; it refuses to score a ranker that comes without ``qid``.
+    ``sample_weight``, and for a measure of money ``amount`` and ``cost``. It refuses to score a
+    ranker that comes without ``qid``.
 
     Parameters
     ----------
@@ -135,12 +182,13 @@ def make_scorer(
         The measure's parameters, which are checked at once.
     """
     scorer = Scorer(name, params, pos_label, empty)
-    if scorer.measure.kind != "labels":
+    measure = scorer.measure
+    if measure.kind != "labels" or measure.needs_amount or "binary" not in measure.tasks:
         return scorer
     # TunedThresholdClassifierCV accepts no scorer but scikit-learn's own.
     options = {} if pos_label is None else {"pos_label": pos_label}
     native = sklearn.metrics.make_scorer(
-        _OfLabels(scorer), greater_is_better=scorer.measure.greater_is_better, **options
+        _OfLabels(scorer), greater_is_better=measure.greater_is_better, **options
     )
     with sklearn.config_context(enable_metadata_routing=True):
         return native.set_score_request(qid=True, sample_weight=True)

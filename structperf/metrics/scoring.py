@@ -4,51 +4,35 @@ from __future__ import annotations
 
 import math
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from structperf._typing import Array, Floats, Indices
-from structperf.distributed import gathered, is_collection
+from structperf._lazy import tallied
+from structperf._typing import Array, Floats, Indices, Matrix
 from structperf.losses.base import Measure
-from structperf.losses.registry import get_measure
+from structperf.losses.matrix import MatrixMeasure
 from structperf.losses.table import ConfusionMeasure
-from structperf.metrics import inputs
+from structperf.metrics.samples import Sample, check_samples, measure_and_columns
 
 Empty: TypeAlias = Literal["skip", "zero", "one"]
 
 _EMPTY_VALUE = {"skip": None, "zero": 0.0, "one": 1.0}
 
 
-class Sample(NamedTuple):
-    """Checked rows, as :meth:`Measure.score` takes them, and their query and group codes."""
-
-    truth: Array
-    output: Array
-    weight: Floats | None = None
-    query: Indices | None = None
-    group: Indices | None = None
-
-    def take(self, rows: Array | slice) -> Sample:
-        """Return the sample of those rows."""
-        columns: list[Any] = [None if column is None else column[rows] for column in self]
-        return Sample(*columns)
-
-    def without_zero_weights(self) -> Sample:
-        """Return the sample of the rows that count."""
-        return self if self.weight is None or self.weight.all() else self.take(self.weight > 0)
-
-
 def score(
     name: str | Measure,
-    y_true: ArrayLike,
-    y: ArrayLike,
+    y_true: Matrix,
+    y: Matrix,
     *,
     qid: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     pos_label: Any = None,
     empty: Empty = "skip",
+    amount: ArrayLike | None = None,
+    cost: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
     **params: Any,
 ) -> float:
     """Return a measure of predictions. The order of the rows never matters.
@@ -59,10 +43,10 @@ def score(
     ----------
     name : str or Measure
         A name from :func:`structperf.available_measures`, or a measure.
-    y_true : array-like of shape (n,)
-        Two classes, or relevance grades for a graded measure. With ``qid`` any measure takes
-        grades, and counts those above 0 as relevant.
-    y : array-like of shape (n,)
+    y_true : array-like of shape (n,), or (n, L) for labels
+        Classes, relevance grades for a graded measure, or a dense or sparse indicator of labels.
+        With ``qid`` any binary measure takes grades, and counts those above 0 as relevant.
+    y : array-like of the same shape
         Predicted labels for a confusion measure, else scores or probabilities that are high for
         the positive class.
     qid : array-like of shape (n,), optional
@@ -73,6 +57,10 @@ def score(
         The positive class. {0, 1}, {−1, 1} and booleans need none.
     empty : {"skip", "zero", "one"}
         What a query with no relevant row counts as.
+    amount, cost : array-like of shape (n,), optional
+        For a measure of money, each row's amount, and what flagging it costs.
+    classes : array-like of shape (K,), optional
+        For a measure of K classes, all of them in order. By default, those that occur, sorted.
     **params
         The measure's parameters, such as ``k``.
 
@@ -81,14 +69,12 @@ def score(
     >>> score("precision_at_k", [1, 0, 1, 0], [0.9, 0.5, 0.5, 0.1], k=2)
     0.75
     """
-    measure = get_measure(name, **params)
+    measure, columns = measure_and_columns(name, params, amount=amount, cost=cost, classes=classes)
     check_empty(empty)
-    if is_collection(y) and qid is None and isinstance(measure, ConfusionMeasure):
-        from structperf.distributed.scoring import tally
-
-        y_true, y, sample_weight = tally(y_true, y, sample_weight) or (y_true, y, sample_weight)
-    sample = check_sample(
-        measure, y_true, y, qid=qid, sample_weight=sample_weight, pos_label=pos_label
+    if qid is None and isinstance(measure, ConfusionMeasure | MatrixMeasure):
+        y_true, y, sample_weight = tallied(y_true, y, sample_weight)
+    measure, (sample,) = check_samples(
+        measure, y_true, [y], qid=qid, sample_weight=sample_weight, pos_label=pos_label, **columns
     )
     if sample.query is None:
         return score_list(measure, sample)
@@ -102,42 +88,10 @@ def check_empty(empty: object) -> None:
         raise ValueError(f"empty must be 'skip', 'zero' or 'one', got {empty!r}")
 
 
-def check_sample(
-    measure: Measure,
-    y_true: ArrayLike,
-    y: ArrayLike,
-    *,
-    qid: ArrayLike | None = None,
-    groups: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
-    pos_label: Any = None,
-) -> Sample:
-    """Check and convert what a user passed; rows of weight zero are dropped."""
-    y_true, y, qid, groups, sample_weight = gathered(y_true, y, qid, groups, sample_weight)
-    labels = inputs.as_column("y_true", y_true)
-    n = labels.size
-    if qid is not None and pos_label is None and not measure.graded and inputs.holds_grades(labels):
-        labels = inputs.relevance(labels) > 0
-
-    truth: Array
-    output: Array
-    if measure.kind == "labels":
-        truth, output = inputs.label_masks(labels, y, pos_label)
-    else:
-        truth = (inputs.relevance if measure.graded else inputs.positive_mask)(labels, pos_label)
-        convert = inputs.as_order_scores if measure.kind == "scores" else inputs.as_probabilities
-        output = convert(y, n)
-
-    weight = inputs.as_weights(sample_weight, n)
-    query = None if qid is None else inputs.query_codes(qid, n)
-    group = None if groups is None else inputs.query_codes(groups, n, "groups")
-    return Sample(truth, output, weight, query, group).without_zero_weights()
-
-
 def lacks_a_class(measure: Measure, truth: Array) -> bool:
     """Say whether the measure needs two true classes on a single list, and has one."""
     needs_two = measure.needs_both_classes or measure.kind == "scores"
-    return needs_two and bool(truth.min() == truth.max())
+    return needs_two and truth.ndim == 1 and bool(truth.min() == truth.max())
 
 
 def check_list(measure: Measure, sample: Sample) -> None:
@@ -146,23 +100,25 @@ def check_list(measure: Measure, sample: Sample) -> None:
         among = "" if sample.weight is None else " among the rows of non-zero weight"
         raise ValueError(f"y_true has only one class{among}; {measure.name} needs both")
     # Ten weights of 0.1 are one row, though their sum may round to just below it.
-    total = sample.truth.size if sample.weight is None else sample.weight.sum() * (1 + 1e-12)
+    total = sample.n_rows if sample.weight is None else sample.weight.sum() * (1 + 1e-12)
     measure.check_size(float(total))
 
 
 def score_list(measure: Measure, sample: Sample) -> float:
     """Return the measure of a sample that is one list."""
     check_list(measure, sample)
-    return float(measure.score(sample.truth, sample.output, sample.weight))
+    return sample.score(measure)
 
 
 def score_queries(measure: Measure, sample: Sample, empty: Empty) -> tuple[Floats, Indices]:
     """Return the measure of each query that counts, and the index of one row of each."""
     assert sample.query is not None
     order = np.argsort(sample.query, kind="stable")
-    truth, output, weight, *_ = sample.take(order)
+    ordered = sample.take(order)
     starts = np.flatnonzero(np.diff(sample.query[order], prepend=-1))
-    has_relevant = np.maximum.reduceat(truth, starts) > 0
+    has_relevant = np.ones(starts.size, dtype=bool)
+    if sample.truth.ndim == 1 and sample.classes is None:
+        has_relevant = np.maximum.reduceat(ordered.truth, starts) > 0
     fill = _EMPTY_VALUE[empty]
     if fill is None and not has_relevant.any():
         raise ValueError("no query has a relevant row, so empty='skip' leaves nothing to score")
@@ -170,7 +126,6 @@ def score_queries(measure: Measure, sample: Sample, empty: Empty) -> tuple[Float
     values = np.full(starts.size, fill or 0.0)
     for q, (start, stop) in enumerate(pairwise([*starts.tolist(), order.size])):
         if has_relevant[q]:
-            part = None if weight is None else weight[start:stop]
-            values[q] = measure.score(truth[start:stop], output[start:stop], part)
+            values[q] = ordered.take(slice(start, stop)).score(measure)
     counted = has_relevant | (fill is not None)
     return values[counted], order[starts[counted]]

@@ -12,7 +12,8 @@ from structperf._typing import Floats, Matrix
 from structperf.losses.curve import count_curve
 from structperf.losses.registry import get_measure
 from structperf.metrics.response import response
-from structperf.metrics.scoring import check_sample, score_list
+from structperf.metrics.samples import check_sample
+from structperf.metrics.scoring import score_list
 from structperf.plot import base
 
 

@@ -14,7 +14,8 @@ from structperf.losses.curve import count_curve
 from structperf.losses.registry import get_measure
 from structperf.losses.roc import PartialAUC
 from structperf.metrics.response import fitted_attribute, response
-from structperf.metrics.scoring import check_sample, score_list
+from structperf.metrics.samples import check_sample
+from structperf.metrics.scoring import score_list
 from structperf.plot import base
 
 

@@ -15,7 +15,7 @@ from structperf.losses.registry import get_measure
 from structperf.losses.table import ConfusionMeasure
 from structperf.metrics import inputs
 from structperf.metrics.response import fitted_attribute, response
-from structperf.metrics.scoring import Sample
+from structperf.metrics.samples import Sample
 from structperf.metrics.threshold import Threshold, best_threshold
 from structperf.plot import base
 
