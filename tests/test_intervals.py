@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from structperf import get_measure, metrics
+from structperf import available_measures, get_measure, metrics
 from structperf.metrics import bootstrap_interval, paired_test, score
-from structperf.registry import LOSSES
 
 Y = np.arange(80) < 30
 QUICK = {"n_resamples": 200, "random_state": 0}
@@ -16,7 +15,9 @@ def scores(rng, shift=1.0):
     return rng.normal(size=Y.size) + shift * Y
 
 
-@pytest.mark.parametrize("name", sorted(set(metrics.__all__) & set(LOSSES.registered)))
+@pytest.mark.parametrize(
+    "name", sorted(set(metrics.__all__) & set(available_measures(task="binary")))
+)
 @pytest.mark.parametrize("unit", [None, "qid", "groups"])
 def test_every_measure_gets_an_interval_around_its_score(name, unit):
     p = stats.norm.cdf(scores(np.random.default_rng(0)))

@@ -10,16 +10,11 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from structperf import get_measure, metrics
+from structperf import available_measures, get_measure, metrics
 from structperf.metrics import score
 from structperf.metrics.inputs import positive_mask, query_codes
-from structperf.registry import LOSSES
 
-BUILT_IN = sorted(
-    name
-    for name, entry in LOSSES.registered.items()
-    if getattr(entry, "__module__", "").startswith("structperf.") and isinstance(entry, type)
-)
+BUILT_IN = sorted(set(metrics.__all__) & set(available_measures(task="binary")))
 Y, S = [1, 0, 1, 0, 0], [5, 4, 3, 2, 1]
 NAN, INF = float("nan"), float("inf")
 

@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from structperf import get_measure, metrics
+from structperf import available_measures, get_measure, metrics
 from structperf.metrics import score
-from structperf.registry import LOSSES
 
 VARIANTS = [
     ("average_precision", {"ties": "expected"}),
@@ -20,7 +19,7 @@ VARIANTS = [
     ("recall_at_fpr", {"max_fpr": 0.5}),
     ("bedroc", {"alpha": 1.5}),
 ]
-for built_in in sorted(set(metrics.__all__) & set(LOSSES.registered)):
+for built_in in sorted(set(metrics.__all__) & set(available_measures(task="binary"))):
     defaults = get_measure(built_in).params
     if "k" in defaults:
         VARIANTS += [(built_in, {"k": 2}), (built_in, {"k": 0.6})]
@@ -28,7 +27,14 @@ for built_in in sorted(set(metrics.__all__) & set(LOSSES.registered)):
         VARIANTS.append((built_in, {}))
 MEASURES = [get_measure(name, **params) for name, params in VARIANTS]
 ORDERS = [measure for measure in MEASURES if measure.kind == "scores"]
-OWN_TIE_RULE = {"partial_auc", "pos_at_top", "recall_at_fpr", "precision_at_recall"}
+SIGNED = {"mcc", "matthews_corrcoef", "quadratic_kappa"}
+OWN_TIE_RULE = {
+    "recall_at_precision",
+    "partial_auc",
+    "pos_at_top",
+    "recall_at_fpr",
+    "precision_at_recall",
+}
 
 # A row is a grade, one of a few score levels, a weight and a query.
 ROW = st.tuples(st.integers(0, 3), st.integers(0, 3), st.integers(0, 3), st.integers(0, 2))
@@ -94,7 +100,7 @@ def test_values_stay_in_range_under_fractional_and_large_weights(table, scale):
         y_true, y, weight, qid = columns(measure, table)
         value = score(measure, y_true, y, qid=qid, sample_weight=weight * scale)
         high = np.inf if measure.name in ("dcg", "enrichment_factor", "log_loss") else 1 + 1e-12
-        assert (-1 if measure.name == "mcc" else 0) <= value < high, measure
+        assert (-1 if measure.name in SIGNED else 0) <= value < high, measure
 
 
 @given(tables(10))

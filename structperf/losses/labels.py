@@ -187,4 +187,4 @@ def _sparse_hits(y: Matrix, scores: Matrix, k: int) -> Floats:
 def _hits(rows: Array, found: Floats, last: Floats, tied_share: Floats) -> Floats:
     """Count the true labels, in ``rows`` and scoring ``found``, down to each row's last score."""
     counted = np.where(found == last[rows], tied_share[rows], found > last[rows])
-    return np.bincount(rows, counted, last.size)
+    return np.bincount(rows, counted, last.size).astype(np.float64, copy=False)

@@ -8,7 +8,7 @@ from structperf.losses.matrix import MatrixMeasure
 from structperf.losses.table import ConfusionMeasure
 from structperf.losses.top import PrecisionAtK, RecallAtK
 
-_OF_LABELS = {PrecisionAtK: LabelPrecisionAtK, RecallAtK: LabelRecallAtK}
+_OF_LABELS: dict[type, type] = {PrecisionAtK: LabelPrecisionAtK, RecallAtK: LabelRecallAtK}
 
 # What to suggest in place of a binary measure, where its average is not the usual choice.
 _INSTEAD = {

@@ -150,7 +150,7 @@ def is_table(values: Any) -> bool:
     """Say whether there are several columns, as in an indicator of labels."""
     if isinstance(values, list | tuple):
         return len(values) > 0 and np.ndim(values[0]) == 1 and len(values[0]) > 1
-    shape = getattr(values, "shape", ())
+    shape: tuple[int, ...] = getattr(values, "shape", ())
     return len(shape) == 2 and shape[1] > 1
 
 

@@ -39,7 +39,7 @@ class SoftLabels(_OfLabels):
         hits, weight = flagged[self.rows, self.labels], self.weight
         if self.by_row:
             unit, predicted, size = self.rows, flagged.sum(axis=1), scores.shape[1]
-            right = np.bincount(unit, hits, self.true.size)
+            right: Any = np.bincount(unit, hits, self.true.size)
         else:
             unit, predicted, size = self.labels, weight @ flagged, weight.sum()
             right = np.bincount(unit, weight[self.rows] * hits, self.true.size)
