@@ -148,7 +148,7 @@ def _best_in_windows(cuts: GroupCuts, grids: list[Indices], parities: list[Parit
 
 
 def _with_equal_rates(cuts: GroupCuts, shared: Indices, parities: list[Parity]) -> Indices:
-    """Return for each rule the one in which every group's rates are nearest to those of all rows."""
+    """Return for each rule the one in which every group's rates are nearest to the pooled ones."""
     pooled = cuts.counts(shared)[:, 1].sum(axis=1, keepdims=True)
     rules = np.empty_like(shared)
     for g, part in enumerate(cuts.parts):

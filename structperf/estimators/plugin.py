@@ -18,6 +18,7 @@ from structperf._typing import Array, Bools, Floats, Indices, Matrix
 from structperf.decisions import order_statistics as bounds
 from structperf.decisions.folds import Split, varies
 from structperf.decisions.held_out import take_rows
+from structperf.decisions.limits import Limits
 from structperf.decisions.thresholds import PLUG_IN, closed_form, operating_threshold
 from structperf.estimators.transaction import all_or_nothing
 from structperf.estimators.wrapper import Sample, WrappingClassifier
@@ -220,7 +221,7 @@ class PlugInClassifier(WrappingClassifier):
     def _fit_guaranteed(self, sample: Sample, limits: dict[str, float], share: float) -> float:
         """Fit on one part, and bound the threshold by that very model's scores of the other."""
         assert self.confidence is not None
-        promises = bounds.guarantees(limits, self.confidence)
+        promises = Limits((), self.confidence, limits).promises
         bounds.check_equal_weights(promises, sample.positive, sample.weight)
         rng = check_random_state(self.random_state)
         train, test = self._guarantee_split(sample, promises, rng)

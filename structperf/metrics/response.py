@@ -97,7 +97,7 @@ def _scores(
 
 
 def _call(estimator: Any, method: str, X: Matrix, metadata: dict[str, Any]) -> Any:
-    needed = fitted_attribute(estimator, "prediction_metadata", ()) if metadata else ()
+    needed = fitted_attribute(estimator, "prediction_metadata_", ()) if metadata else ()
     given = {name: metadata[name] for name in needed if metadata.get(name) is not None}
     # Searches pass no metadata on, and pipelines do so only with routing.
     while given and (isinstance(estimator, Pipeline) or hasattr(estimator, "best_estimator_")):
