@@ -197,7 +197,7 @@ def test_labels_stay_text_in_a_spreadsheet(run):
 @pytest.mark.parametrize(
     "flags, message",
     [
-        ("--loss f2", "did you mean f1"),
+        ("--loss f1x", "did you mean f1"),
         ("--loss f_beta --param bta=2", "its parameters are: beta"),
         ("--loss f_beta --param beta", "expected KEY=VALUE"),
         ("--loss f1 --C -1", "a number above 0"),
@@ -247,7 +247,7 @@ def test_a_warning_is_one_line(run):
     result = run(
         "fit", LOANS, "m.json", "--loss", "f1", "--surrogate", "hinge", "--time-limit", 1e-9
     )
-    assert result.err.splitlines()[-1].startswith("warning: StructSVC")
+    assert result.err.count("\nwarning: StructSVC") == 1
     assert ".py" not in result.err
 
 

@@ -10,12 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from structperf.io import cells
-from structperf.io.dataset import read_training_data
+from structperf.io.tables import cells
+from structperf.io.tables.dataset import read_training_data
 from structperf.io.errors import in_file
-from structperf.io.preprocessing import NumberColumn, fit_preprocessing
-from structperf.io.source import Source
-from structperf.io.svmlight import MAX_FEATURE_INDEX, read_svmlight
+from structperf.io.tables.columns import NumberColumn
+from structperf.io.tables.preprocessing import fit_preprocessing
+from structperf.io.tables.source import Source
+from structperf.io.tables.svmlight import MAX_FEATURE_INDEX, read_svmlight
 
 ROWS = ["1250.5,3,north,yes", "0.25,,south,no", "-7.125,12,north,no", "3.0,5,Île,no"]
 CLEAN = "\n".join(["amount,visits,region,paid", *ROWS]) + "\n"
@@ -73,10 +74,8 @@ def test_variant_gives_the_clean_result(tmp_path, variant):
 
 def test_what_is_skipped_is_reported(tmp_path):
     remarks = read(tmp_path, "Payments\n" + CLEAN.replace("yes\n", "yes\n,,,\n"))[1]
-    assert remarks[:2] == [
-        "skipped 1 title row, starting with 'Payments'",
-        "skipped 1 row of empty cells among the data",
-    ]
+    assert "skipped 1 title row, starting with 'Payments'" in remarks
+    assert "skipped 1 row of empty cells" in remarks
 
 
 def test_gzip_encoding_and_separator_options(tmp_path):
@@ -110,13 +109,13 @@ REFUSED = [
     (CLEAN.replace("south,no", "south,"), "data row 2, column 'paid': the target is empty"),
     (CLEAN.replace("south,no", "south"), "data row 2 has 3 fields, but the header has 4"),
     (CLEAN + "1,2,north,no,5\n", "data row 5 has 5 fields, but the header has 4"),
-    (MANY + "1,2,no,5\n", "line 22002: the row has more fields"),
+    (MANY + "1,2,no,5\n", "data row 22001 has 4 fields"),
     (MANY + '"1,2,no\n3,4,yes\n', "a quotation mark is never closed"),
     (CLEAN.replace("visits", "amount"), "'amount' is a duplicate: columns 1 and 2"),
     (CLEAN.encode("cp1252"), "not in the expected encoding"),
     ("oops,2,3,0\n4,5,6,1\n7,8,9,0\n", "--header or --no-header"),
     ("size, cm;mass, kg;y\n1,5;2,5;no\n3,5;4,5;yes\n", "separator is unclear"),
-    ("a\tb\ty\n" + "1\tx, y, z, u, v\tno\n" * 9, "--separator tab"),
+    ("a\tb, c, d\ty\n" + "1\tx, y, z\tno\n" * 9, "--separator tab"),
     ("a,b,y\n", "no data rows"),
     ("\n \n", "no rows"),
     ("", "empty"),
@@ -205,7 +204,7 @@ def test_svmlight_keeps_indices_spellings_and_lines(tmp_path):
     content = b"\xef\xbb\xbf# caf\xe9\r\n+1 qid:7 2:4 # a\r\n\r\n-1 qid:9 1:-3 5:2\r\n"
     path.write_bytes(gzip.compress(content))
     assert Source(str(path)).find_format() == "svmlight"
-    X, labels, qid, lines = read_svmlight(Source(str(path)))
+    X, labels, qid, lines, _ = read_svmlight(Source(str(path)))
     assert (labels.tolist(), qid.tolist(), lines.tolist()) == (["+1", "-1"], [7, 9], [2, 4])
     description = fit_preprocessing(X)
     assert (description.index_base, description.width) == (1, 5)

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 
 from structperf.cli.arguments import build_parser
@@ -19,14 +22,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = build_parser().parse_args(argv)
     except SystemExit as stop:
         return int(stop.code or 0)
+    signals: list[int] = []
     try:
-        command = import_module(f"structperf.cli.{args.command}")
-        with one_line_warnings():
-            command.run(args)
+        with _sigterm_as_ctrl_c(signals):
+            command = import_module(f"structperf.cli.{args.command}")
+            with one_line_warnings():
+                command.run(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
-        note("structperf: interrupted")
-        return 130
+        note(f"structperf: {'terminated' if signals else 'interrupted'}")
+        return 143 if signals else 130
     except BrokenPipeError:
         _discard_output()
         return 141
@@ -38,6 +43,25 @@ def main(argv: Sequence[str] | None = None) -> int:
             _discard_output()
         return 1
     return 0
+
+
+@contextmanager
+def _sigterm_as_ctrl_c(received: list[int]) -> Iterator[None]:
+    """Unwind on SIGTERM, so that temporary files are removed."""
+
+    def stop(number: int, frame: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    free = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    if not free or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _describe(error: Exception) -> str:

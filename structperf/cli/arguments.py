@@ -13,6 +13,7 @@ from structperf import __version__
 from structperf.cli.output import note
 
 METHODS = ("structural", "plug-in", "weighted")
+MAX_RESAMPLES = 1_000_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -35,7 +36,9 @@ def build_parser() -> argparse.ArgumentParser:
         # An abbreviation in a script would break as soon as an option is added.
         sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if "data" in files:
-            formats = "CSV, TSV, Parquet or SVM-light; or .gz; or a folder of Parquet files"
+            formats = (
+                "CSV, TSV, Parquet or SVM-light; also .gz, .bz2, .xz; or a folder of Parquet files"
+            )
             sub.add_argument("data", metavar="DATA", help=formats)
             _add_reading(sub)
         if "model" in files:
@@ -56,7 +59,9 @@ def build_parser() -> argparse.ArgumentParser:
     for name in ("--max-fpr", "--min-recall", "--min-precision"):
         limits.add_argument(name, type=float, metavar="SHARE")
 
-    command("predict", "print the score and label of each row as CSV", "data", "model")
+    _add_scoring(
+        command("predict", "print the score and label of each row as CSV", "data", "model")
+    )
 
     evaluate = command("evaluate", "score a model on labelled rows", "data", "model")
     _add_measure(evaluate, "the measure to show first (default: the model's)")
@@ -85,7 +90,21 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--separator", type=_separator, metavar="CHAR", help="a character, 'tab' or 'space'")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
     add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
+    add(
+        "--quoting",
+        action=argparse.BooleanOptionalAction,
+        help="--no-quoting: quotation marks are ordinary characters, such as ditto or inch marks",
+    )
     add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help="default: utf-8")
+
+
+def _add_scoring(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    several: dict[str, Any] = {"action": "append", "default": [], "metavar": "COLUMN"}
+    add("--keep", **several, help="copy a column, such as an id, as it is written; repeatable")
+    add("--top", type=_top, metavar="N|P%", help="flag exactly the best N rows, or P percent")
+    add("--probability", action="store_true", help="add the positive label's probability")
+    add("-o", "--output", metavar="FILE", help="write to a file: Parquet if it ends in .parquet")
 
 
 def _add_measure(parser: argparse.ArgumentParser, summary: str, required: bool = False) -> None:
@@ -108,7 +127,7 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     add("--qid", metavar="COLUMN", help="the query of each row, to train a ranker")
     several: dict[str, Any] = {"action": "append", "default": [], "metavar": "COLUMN"}
     add("--ignore", **several, help="leave a column out; repeat for several")
-    add("--categorical", **several, help="one-hot code a column whatever it holds; repeatable")
+    add("--categorical", **several, help="one-hot code a column as it is written; repeatable")
     add("--no-scale", dest="scale", action="store_false", help="use the numbers as they are")
 
     add = parser.add_argument_group("training").add_argument
@@ -130,7 +149,13 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
 def _add_intervals(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--confidence", type=_share, default=0.95, metavar="LEVEL", help="default: 0.95")
-    add("--resamples", type=_at_least(2), default=1000, metavar="N", help="default: 1000")
+    add(
+        "--resamples",
+        type=_at_least(2, MAX_RESAMPLES),
+        default=1000,
+        metavar="N",
+        help="default: 1000",
+    )
     add("--plot", metavar="FILE", help="also draw the result, as .png, .svg or .pdf")
 
 
@@ -174,10 +199,17 @@ def _number(parse: Callable[[str], Any], valid: Callable[[Any], bool], wanted: s
     return convert
 
 
-def _at_least(low: int) -> Any:
-    return _number(int, lambda n: low <= n < 2**32, f"a whole number from {low} up")
+def _at_least(low: int, high: int = 2**32 - 1) -> Any:
+    return _number(
+        int, lambda n: low <= n <= high, f"a whole number from {low} to the limit of {high}"
+    )
 
 
+_top = _number(
+    lambda text: float(text[:-1]) / 100 if text.endswith("%") else int(text),
+    lambda k: k > 0 and (isinstance(k, int) or k <= 1),
+    "a number of rows such as 50, or a percentage such as 5%",
+)
 _positive = _number(float, lambda x: 0 < x < math.inf, "a number above 0")
 _share = _number(float, lambda x: 0 < x < 1, "a number between 0 and 1")
 _strength = _number(

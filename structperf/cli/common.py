@@ -7,14 +7,15 @@ from argparse import Namespace
 from typing import Any, NamedTuple
 
 from structperf._typing import Array
+from structperf.cli import pairs
 from structperf.cli.output import note
 from structperf.io.atomic import check_writable
-from structperf.io.dataset import Dataset, read_training_data
 from structperf.io.errors import FileError, in_file
-from structperf.io.file_model import FileModel
-from structperf.io.labels import Labels
-from structperf.io.model import load
-from structperf.io.source import Source
+from structperf.io.models.file_model import FileModel
+from structperf.io.models.store import load
+from structperf.io.tables.dataset import Dataset, read_training_data
+from structperf.io.tables.labels import Labels
+from structperf.io.tables.source import Source
 from structperf.losses.base import Measure
 from structperf.solvers.registry import get_solver
 
@@ -37,10 +38,12 @@ class Task(NamedTuple):
     y: Array
     labels: Labels | None
     ranks: bool
+    real_targets: bool = False  # the grades are then each target's place in its query
 
 
 def source_of(args: Namespace) -> Source:
-    return Source(args.data, args.format, args.separator, args.decimal, args.header, args.encoding)
+    written = (args.separator, args.decimal, args.header, args.encoding, args.quoting)
+    return Source(args.data, args.format, *written)
 
 
 def read_task(args: Namespace, measure: Measure) -> Task:
@@ -56,12 +59,15 @@ def read_task(args: Namespace, measure: Measure) -> Task:
             remote=getattr(args, "scheduler", None) is not None,
         )
         target, has_queries = data.target, data.qid is not None
-        assert target is not None
         graded = has_queries or measure.graded
         labels = None
         y: Array
         # A test file may have grades that a training file with only 0 and 1 lacks.
         as_grades = target.n_labels > 2 or (has_queries and target.are_two_grades())
+        many = has_queries and target.n_labels > 2 and args.pos_label is None
+        if many and measure == pairs.AUC and not target.are_whole_grades():
+            note("the targets are real numbers: a higher one is to come first in its query")
+            return Task(data, pairs.levels(target.numbers(), data.qid), None, True, True)
         if graded and as_grades and args.pos_label is None:
             y = target.grades()
             if not measure.graded:

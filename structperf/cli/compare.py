@@ -5,10 +5,11 @@ from __future__ import annotations
 from argparse import Namespace
 
 from structperf import _methods
-from structperf.cli import common, output, pictures
+from structperf.cli import common, output, pairs, pictures
 from structperf.comparison import compare
 from structperf.io.errors import in_file
-from structperf.io.preprocessing import Preprocessor, fit_preprocessing
+from structperf.io.tables.preprocessing import fit_preprocessing
+from structperf.io.tables.transformer import TablePreprocessor
 from structperf.losses.registry import get_measure
 
 
@@ -23,18 +24,25 @@ def run(args: Namespace) -> None:
     if not args.method and tuned != "structural":
         output.note(f"{measure.name} is scored only, so there is no structural method for it")
 
-    data, y, _, _ = common.read_task(args, measure)
+    data, y, _, _, real_targets = common.read_task(args, measure)
+    X, qid = data.X, data.qid
+    if real_targets:
+        output.note("the methods are compared on the upper half of each query against the lower")
+        rows, y, qid = pairs.as_binary_lists(y, qid, max_cuts=1)
+        X = X.iloc[rows] if data.schema else X[rows]
+    if data.weight is not None:
+        output.note("the cost: fields weigh the rows in fit, but not in this comparison")
     with in_file(args.data):
         # Only for its remarks: each fold fits its own.
-        fit_preprocessing(data.X, args.scale).transform(data.X, output.note)
+        fit_preprocessing(data.X, args.scale, data.categorical).transform(data.X, output.note)
     table = compare(
-        data.X,
+        X,
         y,
         measure,
-        qid=data.qid,
+        qid=qid,
         methods=[_methods.REFERENCE, *methods],
         options=options,
-        preprocessor=Preprocessor(args.scale),
+        preprocessor=TablePreprocessor(args.scale),
         cv=args.folds,
         confidence=args.confidence,
         n_resamples=args.resamples,

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from collections import defaultdict
 
 import numpy as np
 from tqdm import tqdm
 
-from structperf.cli import common, output, pictures
+from structperf._typing import Array
+from structperf.cli import common, output, pairs, pictures
 from structperf.cli.scoring import Predictions
-from structperf.io.dataset import read_for_model
 from structperf.io.errors import count, in_file
-from structperf.io.file_model import FileModel
+from structperf.io.models.file_model import FileModel
+from structperf.io.tables.dataset import query_codes, single_labels
+from structperf.io.tables.labels import Target
+from structperf.io.tables.new_rows import read_chunks
+from structperf.io.tables.table import joined
 from structperf.losses.base import Measure
 from structperf.losses.registry import get_measure
 
@@ -25,24 +30,25 @@ def run(args: Namespace) -> None:
     if args.plot:
         pictures.check_path(args.plot, args.data, args.model)
     with in_file(args.data):
-        data = read_for_model(common.source_of(args), model, output.note, with_target=True)
-        assert data.target is not None
-        y = data.target.grades() if model.labels is None else data.target.positives(model.labels)
-        if data.qid is None and getattr(model.estimator, "by_query_", False):
+        predictions, target, qid = _read(args, model)
+        if qid is None and (model.real_targets or getattr(model.estimator, "by_query_", False)):
             raise ValueError("there is no qid, but the model was trained to rank within queries")
-        predictions = Predictions.of(model, model.preprocessing.transform(data.X, output.note))
+        if model.real_targets and measure == pairs.AUC:
+            y, measures = pairs.levels(target.numbers(), qid), [pairs.ORDERED_PAIRS]
+        else:
+            y = target.grades() if model.labels is None else target.positives(model.labels)
+            measures = _with_companions(measure, model.ranks, both_classes=y.any() and not y.all())
         n_positive = int(np.count_nonzero(y))
-        measures = _with_companions(measure, model.ranks, both_classes=0 < n_positive < y.size)
         settings = {"confidence": args.confidence, "n_resamples": args.resamples}
         intervals = [
-            predictions.interval(each, y, data.qid, random_state=args.seed, **settings)
+            predictions.interval(each, y, qid, random_state=args.seed, **settings)
             for each in tqdm(measures, disable=not output.shows_progress(), leave=False)
         ]
         if args.plot:
-            figure = pictures.evaluation(model, measure, y, data.qid, predictions)
+            figure = pictures.evaluation(model, measure, y, qid, predictions)
             pictures.save(figure, args.plot)
 
-    n_queries = None if data.qid is None else np.unique(data.qid).size
+    n_queries = None if qid is None else np.unique(qid).size
     results = list(zip(measures, intervals, strict=True))
     if args.json:
         output.print_json(
@@ -59,13 +65,32 @@ def run(args: Namespace) -> None:
         )
         return
     sizes = f"{count(y.size, 'row')}, {n_positive} {'relevant' if model.ranks else 'positive'}"
-    if model.ranks and data.qid is not None:
-        n_counted = np.unique(data.qid[y > 0]).size
+    if model.ranks and qid is not None:
+        n_counted = np.unique(qid[y > 0]).size
         sizes += f"; means over the {n_counted} of {n_queries} queries with a relevant row"
     print(sizes)
     output.print_table(
         ["measure", "value", f"{100 * args.confidence:g}% interval"],
         [[output.describe(each), *output.interval_cells(*interval)] for each, interval in results],
+    )
+
+
+def _read(args: Namespace, model: FileModel) -> tuple[Predictions, Target, Array | None]:
+    """Score the rows a chunk at a time, and keep of them only the target and the qid."""
+    schema, parts, columns, lines = model.schema, [], defaultdict(list), []
+    target, qid = ("label", "qid") if schema is None else (schema.target, schema.qid)
+    source, optional = common.source_of(args), [] if qid is None else [qid]
+    required = [target, *optional] if schema and model.ranks else [target]
+    for chunk in read_chunks(source, model.preprocessing, schema, output.note, required, optional):
+        parts.append(Predictions.of(model, chunk.X))
+        lines.append(chunk.lines)
+        for name, column in chunk.columns.items():
+            columns[name].append(column)
+    labels = joined(columns[target])
+    return (
+        Predictions.joined(parts),
+        Target(labels, target) if schema else single_labels(labels, np.concatenate(lines)),
+        query_codes(joined(columns[qid]), qid) if qid is not None and qid in columns else None,
     )
 
 

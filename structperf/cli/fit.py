@@ -5,18 +5,21 @@ from __future__ import annotations
 import os
 import time
 from argparse import Namespace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from structperf import _methods
-from structperf.cli import cluster, common, output
+from structperf._typing import Array
+from structperf.cli import cluster, common, output, pairs
 from structperf.cli.scoring import Predictions
 from structperf.io.errors import FileError, count, in_file
-from structperf.io.file_model import FileModel
-from structperf.io.model import save
-from structperf.io.preprocessing import fit_preprocessing
-from structperf.io.source import has_data_suffix
+from structperf.io.models.calibration import Calibration
+from structperf.io.models.file_model import FileModel
+from structperf.io.models.store import save
+from structperf.io.tables.preprocessing import fit_preprocessing
+from structperf.io.tables.source import has_data_suffix
 from structperf.losses.base import Measure
 from structperf.losses.registry import get_measure
 
@@ -35,7 +38,11 @@ def run(args: Namespace) -> None:
 
 
 def _train(args: Namespace, measure: Measure, method: str, options: dict[str, Any]) -> None:
-    data, y, labels, ranks = common.read_task(args, measure)
+    data, y, labels, ranks, real_targets = common.read_task(args, measure)
+    if real_targets and args.scheduler is not None:
+        raise ValueError("--scheduler needs two labels, or grades 0, 1, 2 and so on")
+    if ranks and data.weight is not None:
+        output.note("warning: the cost: fields are not used, as a ranker weighs all queries alike")
     if method == "structural":
         options["verbose"] = output.shows_progress()
     estimator = _methods.make_estimator(
@@ -43,17 +50,29 @@ def _train(args: Namespace, measure: Measure, method: str, options: dict[str, An
     )
     with in_file(args.data):
         if args.scheduler is None:
-            preprocessing = fit_preprocessing(data.X, args.scale)
+            preprocessing = fit_preprocessing(data.X, args.scale, data.categorical)
             X = preprocessing.transform(data.X, output.note)
         else:
             preprocessing = data.X.fit_preprocessing(args.scale, output.note)
             X = data.X.transform(preprocessing)
     start = time.perf_counter()
-    _methods.fit_estimator(estimator, X, y, data.qid)
+    if real_targets:
+        rows, upper, lists = pairs.as_binary_lists(y, data.qid)
+        _methods.fit_estimator(estimator, X[rows], upper, lists)
+    else:
+        _methods.fit_estimator(estimator, X, y, data.qid, None if ranks else data.weight)
     seconds = time.perf_counter() - start
 
-    model = FileModel(estimator, preprocessing, measure, labels, ranks, data.schema)
-    value = Predictions.of(model, X).score(measure, y, data.qid)
+    model = FileModel(
+        estimator, preprocessing, measure, labels, ranks, data.schema, None, real_targets
+    )
+    predictions = Predictions.of(model, X)
+    value = predictions.score(pairs.ORDERED_PAIRS if real_targets else measure, y, data.qid)
+    if not ranks:
+        limited = any(options.get(name) is not None for name in _LIMITS)
+        _warn_if_trivial(predictions, measure, y, value, limited)
+    if not ranks and not model.scores_are_probabilities:
+        model = replace(model, calibration=Calibration.fit(predictions.scores, y > 0, X.shape[1]))
     save(model, args.model)
 
     summary = {
@@ -78,6 +97,28 @@ def _train(args: Namespace, measure: Measure, method: str, options: dict[str, An
 
 
 _DETAILS = ("surrogate", "n_iter", "objective", "gap", "threshold")
+_LIMITS = ("max_fpr", "min_recall", "min_precision")
+
+
+def _warn_if_trivial(
+    predictions: Predictions, measure: Measure, y: Array, value: float, limited: bool
+) -> None:
+    """Say if the model, or the measure itself, does no better than one label for all rows."""
+    assert predictions.positive is not None
+    sign = 1 if measure.greater_is_better else -1
+    advice = "choose another --loss, or set a limit, as in --method plug-in --min-precision 0.5"
+    for flag, rows in [(True, "every row"), (False, "no row")]:
+        constant = predictions._replace(positive=np.full(y.size, flag))
+        if np.all(predictions.positive == flag):
+            output.note(f"warning: the model flags {rows} of the training file; {advice}")
+            return
+        if (
+            measure.kind == "labels"
+            and not limited
+            and sign * constant.score(measure, y, None) >= sign * value
+        ):
+            output.note(f"warning: flagging {rows} is as good by {measure.name}; {advice}")
+            return
 
 
 def _print_summary(summary: dict[str, Any], measure: str) -> None:

@@ -53,6 +53,13 @@ def csv_cell(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
 
 
+def csv_cells(texts: list[str]) -> list[str]:
+    """Return :func:`csv_cell` of each text; most columns need no change."""
+    joined = "\n".join(["", *texts])
+    plain = joined.count("\n") == len(texts) and not re.search(r'[",;\t\r]|\n[=+\-@]', joined)
+    return texts if plain else list(map(csv_cell, texts))
+
+
 def print_json(document: Any) -> None:
     """Print strict JSON, in which a number that is not finite is null."""
     print(json.dumps(_plain(document), allow_nan=False))

@@ -14,7 +14,7 @@ from structperf.cli.common import check_output
 from structperf.cli.scoring import Predictions
 from structperf.io.atomic import write_atomically
 from structperf.io.errors import FileError
-from structperf.io.file_model import FileModel
+from structperf.io.models.file_model import FileModel
 from structperf.losses.base import Measure
 from structperf.losses.table import ConfusionMeasure
 

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from structperf import metrics
-from structperf._methods import positive_scores
+from structperf._lazy import gathered
 from structperf._typing import Array, Bools, Floats, Matrix
-from structperf.distributed import gathered
-from structperf.io.file_model import FileModel
+from structperf.io.models.file_model import FileModel
 from structperf.losses.base import Measure
 
 
@@ -24,8 +24,14 @@ class Predictions(NamedTuple):
         """Apply a model to features that its preprocessing has made."""
         estimator = model.estimator
         positive = None if model.ranks else estimator.predict(X) == 1
-        scores, positive = gathered(positive_scores(estimator, X), positive)
-        return cls(scores, positive, hasattr(estimator, "estimator_"))
+        scores, positive = gathered(model.scores_of(X), positive)
+        return cls(scores, positive, model.scores_are_probabilities)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Predictions]) -> Predictions:
+        scores, positive, are_probabilities = zip(*parts, strict=True)
+        flags = None if positive[0] is None else np.concatenate(positive)
+        return cls(np.concatenate(scores), flags, are_probabilities[0])
 
     def score(self, measure: Measure, y: Array, qid: Array | None) -> float:
         truth, output, lists = self._arguments(measure, y, qid)

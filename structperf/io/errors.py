@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import lzma
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -32,7 +33,7 @@ def in_file(path: str | os.PathLike[str]) -> Iterator[None]:
             f"{os.fspath(path)}: the text is not in the expected encoding; save it as UTF-8, or "
             "name its encoding, as in --encoding cp1252 or --encoding utf-16"
         ) from error
-    except (ValueError, EOFError, zlib.error) as error:
+    except (ValueError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise FileError(f"{os.fspath(path)}: {error}") from error
     except OSError as error:
         if error.errno is not None:  # gzip's complaints about content have none
@@ -40,9 +41,21 @@ def in_file(path: str | os.PathLike[str]) -> Iterator[None]:
         raise FileError(f"{os.fspath(path)}: {error}") from error
 
 
-def cell_error(position: int, column: str, cause: str) -> ValueError:
-    """Return the error for one cell; ``position`` counts the data rows from 0."""
-    return ValueError(f"data row {position + 1}, column {quote(column)}: {cause}")
+class CellError(ValueError):
+    """A fault in one cell. Its arguments are the data row, counted from 0, the column and why."""
+
+    def __str__(self) -> str:
+        row, column, cause = self.args
+        return f"data row {row + 1}, column {quote(column)}: {cause}"
+
+
+@contextmanager
+def from_row(start: int) -> Iterator[None]:
+    """Count the rows of a chunk's faults from the beginning of its file."""
+    try:
+        yield
+    except CellError as error:
+        raise CellError(start + error.args[0], *error.args[1:]) from None
 
 
 def quote(value: object) -> str:

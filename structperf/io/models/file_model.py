@@ -11,33 +11,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from structperf._methods import positive_scores
 from structperf._typing import Array, Floats, Matrix
-from structperf.io.errors import count, in_file
-from structperf.io.labels import Labels
-from structperf.io.preprocessing import SparsePreprocessing, TablePreprocessing
-from structperf.io.source import Source
+from structperf.io.errors import in_file
+from structperf.io.models.calibration import Calibration
+from structperf.io.tables.cells import to_numbers
+from structperf.io.tables.labels import Labels
+from structperf.io.tables.new_rows import read_chunks
+from structperf.io.tables.preprocessing import SparsePreprocessing, TablePreprocessing
+from structperf.io.tables.schema import Schema
+from structperf.io.tables.source import Source
 from structperf.losses.base import Measure
-
-
-@dataclass(frozen=True)
-class Schema:
-    """The columns of a training table, and their roles."""
-
-    columns: list[str]
-    header: bool
-    target: str
-    qid: str | None
-
-    def names_by_position(self, n_columns: int) -> list[str]:
-        """Return the names of a headerless table's columns, which may lack the target."""
-        without_target = [name for name in self.columns if name != self.target]
-        if n_columns not in (len(self.columns), len(without_target)):
-            raise ValueError(
-                f"found {count(n_columns, 'column')}; the model was trained without a header, "
-                f"so it needs the same {len(self.columns)}, or all but the target"
-            )
-        return self.columns if n_columns == len(self.columns) else without_target
+from structperf.metrics.response import positive_scores
 
 
 @dataclass(frozen=True)
@@ -60,6 +44,10 @@ class FileModel:
         Whether the model orders rows and predicts no class.
     schema : Schema or None
         None for SVM-light.
+    calibration : Calibration or None
+        What turns the scores into probabilities, unless they are probabilities or only rank.
+    real_targets : bool
+        Whether the target held any real numbers, of which only the order counts.
     """
 
     estimator: Any
@@ -68,6 +56,8 @@ class FileModel:
     labels: Labels | None
     ranks: bool
     schema: Schema | None
+    calibration: Calibration | None = None
+    real_targets: bool = False
 
     def __post_init__(self) -> None:
         if (self.schema is None) != isinstance(self.preprocessing, SparsePreprocessing):
@@ -80,7 +70,16 @@ class FileModel:
 
     def decision_function(self, data: Any) -> Floats:
         """Return the scores of ``structperf predict``, which are high for the positive label."""
-        return positive_scores(self.estimator, self.transform(data))
+        return self.scores_of(self._features(data))
+
+    @property
+    def scores_are_probabilities(self) -> bool:
+        return hasattr(self.estimator, "estimator_")
+
+    def scores_of(self, features: Matrix) -> Floats:
+        """Return the scores of rows that the preprocessing has transformed."""
+        first = self.scores_are_probabilities
+        return positive_scores(self.estimator, features, probabilities_first=first)
 
     def predict(self, data: Any) -> Array:
         """Return labels, as numbers if both are numbers. A model that ranks returns scores."""
@@ -90,29 +89,44 @@ class FileModel:
             classes = pd.to_numeric(np.array(self.written_labels, dtype=object))
         except ValueError:
             classes = np.array(self.written_labels, dtype=object)
-        return classes[(self.estimator.predict(self.transform(data)) == 1).astype(np.intp)]
+        return classes[(self.estimator.predict(self._features(data)) == 1).astype(np.intp)]
 
     def transform(self, data: Any) -> Matrix:
         """Return the estimator's features. Filled cells and new categories are warned of."""
+        X, table = self._features(data), self.preprocessing
+        return (
+            X.toarray()
+            if isinstance(table, TablePreprocessing) and table.is_dense(X.shape[0])
+            else X
+        )
+
+    def _features(self, data: Any) -> sparse.csr_matrix:
+        """A sparse product adds up each row alone, so its last digit owes nothing to other rows."""
         remarks: list[str] = []
         if isinstance(data, str | os.PathLike):
-            from structperf.io.dataset import read_for_model
-
             with in_file(data):
-                rows = read_for_model(Source(os.fspath(data)), self, remarks.append)
-                features = self.preprocessing.transform(rows.X, remarks.append)
+                source = Source(os.fspath(data))
+                chunks = read_chunks(source, self.preprocessing, self.schema, remarks.append)
+                X = sparse.vstack([chunk.X for chunk in chunks], format="csr")
+        elif isinstance(self.preprocessing, TablePreprocessing):
+            X = self.preprocessing.transform(self._as_in_a_file(data), remarks.append, dense=False)
         else:
-            features = self.preprocessing.transform(self._as_in_a_file(data), remarks.append)
+            X = self.preprocessing.transform(self._as_in_a_file(data), remarks.append)
         for remark in remarks:
             warnings.warn(remark, stacklevel=3)
-        return features
+        return X
 
     def _as_in_a_file(self, data: Matrix) -> Matrix:
         if isinstance(self.preprocessing, SparsePreprocessing):
             X, base = sparse.csr_matrix(data), self.preprocessing.index_base
             shape = (X.shape[0], X.shape[1] + base)
             return sparse.csr_matrix((X.data, X.indices + base, X.indptr), shape=shape)
-        if self.schema is not None and not self.schema.header:
-            frame = pd.DataFrame(data)
-            return frame.set_axis(self.schema.names_by_position(frame.shape[1]), axis="columns")
-        return data
+        assert self.schema is not None
+        if not self.schema.header:
+            data = pd.DataFrame(data)
+            data = data.set_axis(self.schema.names_by_position(data.shape[1]), axis="columns")
+        columns, marks = self.preprocessing.select(data), self.schema.decimals or {}
+        # Numbers that pandas left as text have the decimal mark of the training file.
+        for name in columns.keys() & marks.keys():
+            columns[name] = to_numbers(columns[name], name, marks[name])
+        return pd.DataFrame({name: getattr(c, "array", c) for name, c in columns.items()})

@@ -5,12 +5,13 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from structperf._typing import Array
-from structperf.io.classes import is_listed
+from structperf.io.models.classes import is_listed
 from structperf.losses.base import Measure
 from structperf.losses.registry import get_measure
 
@@ -47,13 +48,18 @@ def is_fitted_name(name: str) -> bool:
     return name.isidentifier() and name.endswith("_") and not name.startswith("_")
 
 
+@cache
+def parameter_names(cls: type) -> tuple[str, ...]:
+    return tuple(inspect.signature(cls).parameters)
+
+
 def _fields(values: dict[str, Any], where: str) -> dict[str, Any]:
     return {name: encode(value, f"{where}.{name}") for name, value in values.items()}
 
 
 def _instance(value: Any) -> dict[str, Any]:
     name = type(value).__name__
-    params = {key: getattr(value, key) for key in inspect.signature(type(value)).parameters}
+    params = {key: getattr(value, key) for key in parameter_names(type(value))}
     node = {"type": name, "params": _fields(params, name)}
     if not dataclasses.is_dataclass(value):
         fitted = {key: item for key, item in vars(value).items() if is_fitted_name(key)}

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
-import pandas as pd
 
 from structperf._typing import Array, Bools, Floats
-from structperf.io import cells
 from structperf.io.errors import Report, listing, quote
+from structperf.io.tables import cells
 
 _YES = frozenset({"yes", "y", "true", "t", "positive", "pos", "+"})
 _NO = frozenset({"no", "n", "false", "f", "negative", "neg", "-"})
@@ -32,9 +32,9 @@ class Labels:
 class Target:
     """A file's target column. ``lines`` gives the rows' line numbers where they are known."""
 
-    def __init__(self, column: pd.Series, name: str | None, lines: Array | None = None) -> None:
+    def __init__(self, column: cells.Column, name: str | None, lines: Array | None = None) -> None:
         self.name, self._column, self._lines = name, column, lines
-        self._codes, self._keys = cells.keyed(column)
+        self._codes, self._keys = cells.keyed(column, _key)
         self._counts = np.bincount(self._codes)
         numeric = all(cells.plain_number(key) or cells.is_missing(key) for key in self._keys)
         for code, key in enumerate(self._keys):
@@ -53,8 +53,8 @@ class Target:
         if pos_label is None:
             code, reason = self._usual_positive()
             reason = f", {reason}; --pos-label changes that"
-        elif cells.key(pos_label) in self._keys:
-            code, reason = self._keys.index(cells.key(pos_label)), ""
+        elif _key(pos_label) in self._keys:
+            code, reason = self._keys.index(_key(pos_label)), ""
         else:
             raise ValueError(
                 f"--pos-label {quote(pos_label)} is not one of the labels, "
@@ -67,7 +67,7 @@ class Target:
 
     def positives(self, labels: Labels) -> Bools:
         """Return which rows have the positive label; a third label is an error."""
-        known = [cells.key(labels.negative), cells.key(labels.positive)]
+        known = [_key(labels.negative), _key(labels.positive)]
         for code, key in enumerate(self._keys):
             if key not in known:
                 raise self._error(
@@ -76,6 +76,18 @@ class Target:
                     f"{quote(labels.negative)} nor {quote(labels.positive)}",
                 )
         return np.array([key == known[1] for key in self._keys])[self._codes]
+
+    def are_whole_grades(self) -> bool:
+        """Whether the labels are grades such as 0, 1 and 2, of which 0 is "not relevant"."""
+        grades = [self._grade(key) for key in self._keys]
+        return 0 in grades and all(grade is not None and grade.is_integer() for grade in grades)
+
+    def numbers(self) -> Floats:
+        values = np.array([_number(key) for key in self._keys], dtype=np.float64)
+        if not np.isfinite(values).all():
+            code = int(np.argmin(np.isfinite(values)))
+            raise self._error(code, f"{quote(self._spelling(code))} is not a finite number")
+        return values[self._codes]
 
     def are_two_grades(self) -> bool:
         """Whether the labels are 0 and a number above it."""
@@ -131,6 +143,12 @@ class Target:
         place = f"data row {row + 1}" if self._lines is None else f"line {self._lines[row]}"
         column = "" if self.name is None else f", column {quote(self.name)}"
         return ValueError(f"{place}{column}: {cause}")
+
+
+def _key(text: str) -> str:
+    """As for a category, but NumPy's 1.000000e+00 is the label 1 too."""
+    exponent = re.fullmatch(r"[+-]?\d\.\d+[eE][+-]\d{1,3}", text.strip(), re.ASCII)
+    return cells.key(format(Decimal(text), "f") if exponent else text)
 
 
 def _number(key: str) -> float | None:

@@ -5,14 +5,17 @@ from __future__ import annotations
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from structperf._typing import Floats, Indices
-from structperf.io.errors import cell_error, listing, quote
+from structperf.io.errors import CellError, listing, quote
+
+Column: TypeAlias = Any  # a NumPy array, or a pandas array or series
 
 # These stand for an empty cell among numbers. Among words, "none" and "NA" are words.
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "\\n"})
@@ -20,6 +23,10 @@ MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "\\n"}
 _PLAIN = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d{1,9})?|inf|infinity)", re.ASCII | re.I)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([, '’\u00a0\u202f]\d{3})+(\.\d*)?", re.ASCII)
 _DECORATED = re.compile(r"[-+(]?[$€£¥]?\s?-?\d[\d.,'\s]*[%$€£¥]?[-)]?")
+_SIMPLE = re.compile(r"[-+.\deEna \n]*", re.ASCII)
+_COMMON_MISSING = MISSING | {"NA", "N/A", "#N/A", "NaN", "NULL", "None", "\\N"}
+# So many cells, spread over a column, tell whether most of it is numbers.
+_MAX_VOTES = 20_000
 _SWAP_MARKS = str.maketrans(",.", ".,")
 
 
@@ -53,7 +60,7 @@ def key(text: str) -> str:
     return text
 
 
-def distinct(column: pd.Series) -> tuple[Indices, list[str]]:
+def distinct(column: Column) -> tuple[Indices, list[str]]:
     """Return each row's index into the column's distinct texts; a null is the empty text."""
     codes, values = pd.factorize(column)
     texts = [str(value).strip() for value in values]
@@ -63,7 +70,7 @@ def distinct(column: pd.Series) -> tuple[Indices, list[str]]:
     return codes, texts
 
 
-def keyed(column: pd.Series) -> tuple[Indices, list[str]]:
+def keyed(column: Column, key: Callable[[str], str] = key) -> tuple[Indices, list[str]]:
     """Return each row's index into the column's distinct keys."""
     codes, texts = distinct(column)
     index: dict[str, int] = {}
@@ -71,32 +78,64 @@ def keyed(column: pd.Series) -> tuple[Indices, list[str]]:
     return merged[codes], list(index)
 
 
-def holds_numbers(column: pd.Series) -> bool:
+def is_typed_as_numbers(column: Column) -> bool:
+    return column.dtype.kind in "iuf"
+
+
+def holds_numbers(column: Column) -> bool:
     """Whether at least half of the filled cells are numbers, so that a word there is a fault."""
-    if pd.api.types.is_bool_dtype(column):
-        return False
-    if pd.api.types.is_numeric_dtype(column):
+    sample = column.take(np.arange(0, len(column), 1 + len(column) // _MAX_VOTES))
+    if is_typed_as_numbers(column) or _simple_numbers(sample, None) is not None:
         return True
-    codes, texts = distinct(column)
+    codes, texts = distinct(sample)
     votes = [0 if is_missing(text) else 1 if resembles_number(text) else -1 for text in texts]
     return bool(np.array(votes)[codes].sum() >= 0)
 
 
-def to_numbers(column: pd.Series, name: str, advice: str = "") -> Floats:
-    """Return finite doubles, with NaN for empty cells; anything else is an error."""
-    if pd.api.types.is_numeric_dtype(column):
-        values = column.to_numpy(dtype=np.float64, na_value=np.nan)
-    else:
-        codes, texts = distinct(column)
-        numbers = ["nan" if is_missing(text) else plain_number(text) for text in texts]
-        if None in numbers:
-            row = int(np.argmax(np.array([number is None for number in numbers])[codes]))
-            raise cell_error(row, name, f"{quote(texts[codes[row]])} is not a number{advice}")
-        values = np.array([float(number or "") for number in numbers])[codes]
-    if np.isinf(values).any():
-        row = int(np.argmax(np.isinf(values)))
-        raise cell_error(row, name, "the value is infinite, or too large for a double")
-    return values
+def to_numbers(column: Column, name: str, decimal: str | None = ".", advice: str = "") -> Floats:
+    """Return doubles, with NaN for empty cells. With no ``decimal`` mark, "1,234" is an error."""
+    if column.dtype.kind in "biuf":
+        if isinstance(column, np.ndarray):
+            return column.astype(np.float64, copy=False)
+        return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    if (values := _simple_numbers(column, decimal)) is not None:
+        return values
+    codes, texts = distinct(column)
+    values = np.full(len(texts), np.nan)
+    for code, text in enumerate(texts):
+        if is_missing(text):
+            continue
+        number = plain_number(text, decimal or ".")
+        other = plain_number(text, "." if decimal == "," else ",")
+        if number and (decimal or "," not in text or not other):
+            values[code] = float(number)
+            continue
+        cause = f"{quote(text)} is not a number{advice}"
+        if number:
+            cause = (
+                f"the comma in {quote(text)} may mark decimals or thousands; "
+                "say which with --decimal , or --decimal ."
+            )
+        elif other:
+            cause = (
+                f"{quote(text)} is not a number with the column's decimal mark, "
+                f"{quote(decimal or '.')}; correct it, or pass --decimal"
+            )
+        raise CellError(int(np.argmax(codes == code)), name, cause)
+    return values[codes]
+
+
+def _simple_numbers(column: Column, decimal: str | None) -> Floats | None:
+    """Convert in bulk a column of text that has only ungrouped numbers and usual gaps."""
+    try:
+        joined = "\n".join(["nan" if cell in _COMMON_MISSING else cell for cell in column.tolist()])
+        if decimal == ",":
+            joined = joined.translate(_SWAP_MARKS)
+        if _SIMPLE.fullmatch(joined) and joined.count("\n") == len(column) - 1:
+            return np.array(joined.split("\n"), dtype=np.float64)
+    except (TypeError, ValueError):
+        pass
+    return None
 
 
 class ColumnIndex:

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
-import inspect
+import numbers
 import re
 import types
 import typing
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from structperf._registry import PluginError
 from structperf._typing import Array
-from structperf.io.classes import class_named
-from structperf.io.encode import is_fitted_name
+from structperf.io.models.classes import class_named
+from structperf.io.models.encode import is_fitted_name, parameter_names
 from structperf.losses.registry import available_measures, get_measure
 
 _ITEM_TYPES: dict[str, tuple[type, ...]] = {
@@ -24,13 +25,15 @@ _ITEM_TYPES: dict[str, tuple[type, ...]] = {
     "f": (float, int),
     "U": (str,),
 }
+_NUMBERS = {float: numbers.Real, int: numbers.Integral}
 _DTYPE = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|object|str(?P<width>[0-9]{1,9})")
 # A small file must not be able to claim a huge array of padded strings.
 _MAX_CHARACTERS = 1 << 24
+_type_hints = cache(typing.get_type_hints)
 
 
 def decode(node: Any) -> Any:
-    """Return the value of a JSON node that :func:`~structperf.io.encode.encode` made."""
+    """Return the value of a JSON node that :func:`~structperf.io.models.encode.encode` made."""
     if isinstance(node, list):
         return [decode(item) for item in node]
     if not isinstance(node, dict):
@@ -94,7 +97,7 @@ def _measure(name: str, params: dict[str, Any]) -> Any:
 
 
 def _instance(cls: Any, node: dict[str, Any]) -> Any:
-    params, known = _fields(node, "params"), inspect.signature(cls).parameters
+    params, known = _fields(node, "params"), parameter_names(cls)
     if unknown := [name for name in params if name not in known]:
         if cls.__module__.startswith("structperf."):
             raise ValueError(
@@ -104,7 +107,7 @@ def _instance(cls: Any, node: dict[str, Any]) -> Any:
         # scikit-learn retires parameters, and a fitted linear model scores the same without.
         params = {name: params[name] for name in params if name in known}
     if dataclasses.is_dataclass(cls):
-        for name, hint in typing.get_type_hints(cls).items():
+        for name, hint in _type_hints(cls).items():
             if name in params and not _is_a(params[name], hint):
                 raise ValueError(f"{name!r} of a {node['type']} has the wrong type")
     if "memory" in params:  # a Pipeline would unpickle whatever that folder holds
@@ -119,8 +122,14 @@ def _instance(cls: Any, node: dict[str, Any]) -> Any:
 
 
 def _is_a(value: Any, hint: Any) -> bool:
-    if isinstance(hint, types.UnionType):
-        return any(_is_a(value, option) for option in typing.get_args(hint))
-    if typing.get_origin(hint) is list:
-        return isinstance(value, list) and all(_is_a(v, typing.get_args(hint)[0]) for v in value)
-    return hint is Any or isinstance(value, (float, int) if hint is float else hint)
+    origin, parts = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (types.UnionType, typing.Union):
+        return any(_is_a(value, option) for option in parts)
+    if origin is typing.Literal:
+        return value in parts
+    if origin is list:
+        return isinstance(value, list) and all(_is_a(item, parts[0]) for item in value)
+    if origin is dict:
+        return isinstance(value, dict) and all(_is_a(item, parts[1]) for item in value.values())
+    kind = _NUMBERS.get(hint, hint) if origin is None else origin
+    return hint is Any or not isinstance(kind, type) or isinstance(value, kind)

@@ -14,15 +14,15 @@ from sklearn.utils.validation import check_is_fitted
 from structperf import __version__
 from structperf._registry import PluginError
 from structperf.io.atomic import write_atomically
-from structperf.io.classes import MODELS, is_listed
-from structperf.io.decode import decode, entry
-from structperf.io.encode import encode
 from structperf.io.errors import in_file
-from structperf.io.file_model import FileModel
-from structperf.io.validate import check_model
+from structperf.io.models.classes import is_model
+from structperf.io.models.decode import decode, entry
+from structperf.io.models.encode import encode
+from structperf.io.models.file_model import FileModel
+from structperf.io.models.validate import check_model
 
 FORMAT = "structperf-model"
-VERSION = 1
+VERSION = 2
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -31,8 +31,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     Parameters
     ----------
     model
-        A ``StructSVC``, ``StructSVCCV``, ``StructRanker`` or ``ERMClassifier``, a
-        ``PlugInClassifier`` over a linear scikit-learn model, or a model of the command line.
+        Any of structperf's estimators, or a model of the command line. An estimator that it
+        wraps must be one of those too, or a linear one of scikit-learn.
     path : str or path
 
     Raises
@@ -41,9 +41,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         If the model is not fitted, or holds code, such as a loss that is not registered.
     """
     name = type(model).__name__
-    if name not in MODELS or not is_listed(type(model)):
+    if not (is_model(model) or type(model) is FileModel):
         raise ValueError(
-            f"cannot save a {name}: the first argument must be one of {', '.join(MODELS[:-1])}, "
+            f"cannot save a {name}: the first argument must be one of structperf's estimators, "
             "and not a subclass"
         )
     check_is_fitted(model.estimator if isinstance(model, FileModel) else model)

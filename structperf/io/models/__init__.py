@@ -1,0 +1,1 @@
+"""Model files: versioned JSON that holds no code."""

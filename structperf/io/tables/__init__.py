@@ -1,0 +1,1 @@
+"""Data files: from CSV, Parquet or SVM-light to the features that a model sees."""

@@ -1,0 +1,120 @@
+"""A data file read for a trained model: by the rules of training, a chunk of rows at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from structperf._typing import Array, Matrix
+from structperf.io.errors import Report, count, from_row, listing
+from structperf.io.tables.cells import Column
+from structperf.io.tables.dataset import open_table
+from structperf.io.tables.preprocessing import SparsePreprocessing, TablePreprocessing, Tallies
+from structperf.io.tables.schema import Schema
+from structperf.io.tables.source import Source
+from structperf.io.tables.svmlight import svmlight_chunks
+from structperf.io.tables.table import Table
+
+_MARK_NAMES = {".": "points", ",": "commas"}
+
+
+class Chunk(NamedTuple):
+    """Some rows: their features in CSR form, and the other columns that were asked for.
+
+    An SVM-light file has the columns "label" and "qid". ``lines`` are its line numbers.
+    ``types`` are the SQL types of the columns of a Parquet file.
+    """
+
+    X: Matrix
+    columns: dict[str, Column]
+    lines: Array | None = None
+    types: dict[str, str] | None = None
+
+
+def read_chunks(
+    source: Source,
+    preprocessing: TablePreprocessing | SparsePreprocessing,
+    schema: Schema | None,
+    report: Report,
+    required: Sequence[str] = (),
+    optional: Sequence[str] = (),
+) -> Iterator[Chunk]:
+    """Yield the rows in order, with the ``required`` and ``optional`` columns as written.
+
+    The remarks on the features come after the last chunk, once for the whole file.
+    """
+    tallies: Tallies = {}
+    is_svmlight = source.find_format() == "svmlight"
+    if isinstance(preprocessing, SparsePreprocessing):
+        if not is_svmlight:
+            raise ValueError("this is a table, but the model was trained on an SVM-light file")
+        yield from _sparse_chunks(source, preprocessing, tallies, required)
+    elif is_svmlight:
+        raise ValueError("this is an SVM-light file, but the model was trained on a table")
+    else:
+        assert schema is not None
+        numbers = [column.name for column in preprocessing.numbers]
+        texts = [column.name for column in preprocessing.texts]
+        with open_table(source, report, schema, numbers, texts) as table:
+            _check_columns(table, schema, preprocessing.columns)
+            others = [*required, *filter(table.index.matches, optional)]
+            stored = dict(enumerate(table.types))
+            types = {name: stored.get(table.index.find(name), "VARCHAR") for name in others}
+            known, start = _expected_marks(table, schema), 0
+            for doubles, written in table.chunks(numbers, [*dict.fromkeys(texts + others)], known):
+                if not start:
+                    _report_marks(table, schema, report)
+                with from_row(start):
+                    X = preprocessing.features(written | doubles, tallies)
+                yield Chunk(X, {name: written[name] for name in others}, types=types)
+                start += X.shape[0]
+    preprocessing.report(tallies, report)
+
+
+def _sparse_chunks(
+    source: Source, preprocessing: SparsePreprocessing, tallies: Tallies, required: Sequence[str]
+) -> Iterator[Chunk]:
+    for X, labels, qid, lines, _ in svmlight_chunks(source):
+        if preprocessing.index_base == 1 and (X.indices == 0).any():
+            row = np.searchsorted(X.indptr, np.argmax(X.indices == 0), side="right") - 1
+            raise ValueError(
+                f"line {lines[row]}: there is a feature 0, but the training file's indices "
+                "started at 1; number both files in the same way"
+            )
+        columns = {"label": labels} if qid is None else {"label": labels, "qid": qid}
+        if missing := [name for name in required if name not in columns]:
+            raise ValueError(f"there is no column {listing(missing)}; it has {listing(columns)}")
+        yield Chunk(preprocessing.features(X, tallies), columns, lines)
+
+
+def _check_columns(table: Table, schema: Schema, needed: Sequence[str]) -> None:
+    if not schema.header:
+        if table.separator is None:  # Parquet, whose names training did not have
+            table.rename(schema.names_by_position(len(table.columns) - len(table.bookkeeping)))
+    elif not table.header:
+        raise ValueError(f"there is no header, but columns are matched by name: {listing(needed)}")
+    if missing := [name for name in needed if not table.index.matches(name)]:
+        raise ValueError(
+            f"missing {count(len(missing), 'column')} that the model needs: {listing(missing)}"
+        )
+
+
+def _expected_marks(table: Table, schema: Schema) -> dict[str, str]:
+    """Return the marks of training, less those that another separator puts in doubt."""
+    marks = schema.decimals or {}
+    if table.separator == schema.separator:
+        return marks
+    return {name: mark for name, mark in marks.items() if mark == "," != table.separator}
+
+
+def _report_marks(table: Table, schema: Schema, report: Report) -> None:
+    if schema.decimals is None or table.source.decimal:
+        return
+    marks = {name: mark or "." for name, mark in table.marks.items()}
+    if changed := [name for name in marks if marks[name] != schema.decimals.get(name, ".")]:
+        report(
+            f"read with decimal {_MARK_NAMES[marks[changed[0]]]}, unlike the training file: "
+            f"{listing(changed)}; --decimal names the mark"
+        )

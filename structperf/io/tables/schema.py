@@ -1,0 +1,56 @@
+"""What training settled about a table, so that later files are read in the same way."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from structperf.io.errors import count
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of a training table, their roles, and how the file was written.
+
+    Attributes
+    ----------
+    separator : str or None
+        None if the file was Parquet.
+    decimals : dict or None
+        The decimal mark of each column that showed one. None in a model of format 1.
+    trailing : int
+        The empty fields at the end of every row, which a trailing separator leaves.
+    titles : list of str or None
+        The first cell of each row that was skipped above the table.
+    """
+
+    columns: list[str]
+    header: bool
+    target: str
+    qid: str | None
+    separator: str | None = None
+    quoting: bool = True
+    decimals: dict[str, str] | None = None
+    trailing: int = 0
+    titles: list[str] | None = None
+
+    def names_by_position(self, n_fields: int, n_empty: int = 0) -> list[str]:
+        """Return the names of a headerless table's columns, which may lack the target.
+
+        The last ``n_empty`` fields are empty in every row. They are columns all the same, unless
+        the training file had them too or there is no other way to make the count fit.
+        """
+        without_target = [name for name in self.columns if name != self.target]
+        doubtful = n_empty and n_fields == len(self.columns) and self.target != self.columns[-1]
+        if doubtful and self.decimals is None:
+            raise ValueError(
+                "the last field of every row is empty, so it may be a column or follow a trailing "
+                "separator; this model is too old to tell, so fit it again"
+            )
+        for extra in (self.trailing, *range(n_empty + 1)):
+            for names in (self.columns, without_target):
+                if extra <= n_empty and n_fields - extra == len(names):
+                    return names
+        raise ValueError(
+            f"found {count(n_fields, 'column')}; the model was trained without a header, "
+            f"so it needs the same {len(self.columns)}, or all but the target"
+        )
