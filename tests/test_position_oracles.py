@@ -63,6 +63,7 @@ GRADED = [
     ("dcg", {"k": 2}, 4),
     ("ndcg", {"k": 0.6, "gain": "linear"}, 3),
     ("ndcg", {"k": 4}, 7),
+    ("ndcg", {}, 20),
 ]
 CASES = pytest.mark.parametrize("name, params, n_grades", BINARY + GRADED, ids=str)
 
@@ -153,18 +154,33 @@ def test_graded_oracle_matches_the_full_state_programme(n, n_grades, k):
         assert attained(get_loss("ndcg", k=k), y, scores) == pytest.approx(best, abs=1e-11)
 
 
+def best_assignment(y, scores, k, gain):
+    """The maximum for NDCG over all assignments of rows to positions."""
+    gains, d, rank = y if gain == "linear" else 2.0**y - 1, discounts(k, y.size), np.arange(y.size)
+    ideal = np.lexsort((-scores, -y))
+    value = -np.outer(gains, d) / (gains[ideal] @ d)
+    value += scores[:, None] * (np.argsort(ideal)[:, None] - rank) / (y[:, None] < y).sum()
+    return 1 + value[linear_sum_assignment(value, maximize=True)].sum()
+
+
 @pytest.mark.parametrize("k", [None, 10, 0.3])
-@pytest.mark.parametrize("n_grades", [2, 3, 5, 6, 8])
+@pytest.mark.parametrize("n_grades", [2, 3, 4, 5, 6, 8, 12, 31])
 def test_graded_oracle_matches_an_assignment_on_long_lists(n_grades, k):
     rng = np.random.default_rng(4)
     for n, scale in itertools.product((120, 301), (0, 0.02, 0.2, 1, 5)):
         y, scores = draw(rng, n, n_grades, scale)
-        gains, d, rank = 2.0**y - 1, discounts(k, n), np.arange(n)
-        ideal = np.lexsort((-scores, -y))
-        value = -np.outer(gains, d) / (gains[ideal] @ d)
-        value += scores[:, None] * (np.argsort(ideal)[:, None] - rank) / (y[:, None] < y).sum()
-        best = 1 + value[linear_sum_assignment(value, maximize=True)].sum()
-        assert attained(get_loss("ndcg", k=k), y, scores) == pytest.approx(best, abs=1e-10)
+        for gain in ("exponential", "linear"):
+            found = attained(get_loss("ndcg", k=k, gain=gain), y, scores)
+            assert found == pytest.approx(best_assignment(y, scores, k, gain), abs=1e-10)
+
+
+def test_two_thousand_rows_of_many_grades_are_ordered():
+    rng, loss = np.random.default_rng(10), get_loss("ndcg")
+    y, scores = np.arange(2000) % 31, rng.normal(size=2000)
+    best = attained(loss, y, scores)
+    for other in (0.99 * scores, 1.01 * scores):
+        delta, g = loss.most_violated(y, other)
+        assert best > delta + g @ scores
 
 
 @CASES
@@ -225,7 +241,7 @@ def test_large_grades_do_not_overflow(top):
     assert delta == pytest.approx(1 - (d[3] + d[2] / 2) / (d[0] + d[1] / 2))
 
 
-@pytest.mark.parametrize("n, n_grades, advice", [(2001, 12, "round the"), (20_000, 11, "cut-off")])
+@pytest.mark.parametrize("n, n_grades, advice", [(2001, 12, "round the"), (2001, 11, "most 327")])
 def test_lists_past_the_limits_are_refused(n, n_grades, advice):
     with pytest.raises(ValueError, match=advice):
         get_loss("ndcg").most_violated(np.arange(n) % n_grades, np.zeros(n))

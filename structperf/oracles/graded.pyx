@@ -3,431 +3,177 @@
 Rows of one grade keep their score order, so g of a row is (ideal position − position) / pairs,
 and the most violated order is a linear assignment of rows to positions. Summed by parts, it
 maximises over r the total *key* of the top r rows, where a row's key at r is its score less
-``weight[grade] * (discount[r] - discount[r + 1])``. That is a minimum-cost flow with convex
-costs in the counts c[t](r), the rows of grade t among the top r. A flow that is not optimal has
-an improving cycle, and a cycle moves each count by at most 1. So `improve` finds the best order
-within 1 of all the present counts by dynamic programming, and an order that it cannot improve is
-optimal. Solving first on every second row (and so on) leaves only a few rounds to do.
+``weight[grade] * (discount[r] - discount[r + 1])``. ``bands.pyx`` solves that for a few grades, and
+``assignment.pyx`` for a short list.
 """
 
-import numpy as np
-
-from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, M_LN2, exp2, expm1, fabs
+from libc.math cimport INFINITY, M_LN2, exp2, expm1
+from libcpp.pair cimport pair
 from libcpp.vector cimport vector
 
+from structperf.oracles.assignment cimport assign
+from structperf.oracles.bands cimport FEW_GRADES, MAX_GRADES, count_states, descend
 from structperf.oracles.base cimport Ranked
 from structperf.oracles.interleave cimport PositionOracle, interleave_convex
 
 cdef enum:
-    FEW_GRADES = 6  # their bands are built once
-    MAX_GRADES = 11
     MAX_STATES = 1 << 28  # over all positions, one byte each
-    MAX_ASSIGNED = 2000  # rows, for the O(n³) assignment
-    COARSEST = 12  # positions
+    # A fit makes hundreds of calls, so these two keep a call on a short list well under a second.
+    MAX_STATES_OF_MANY = 1 << 23
+    MAX_ASSIGNED = 2000  # rows
+
+ctypedef pair[Py_ssize_t, Py_ssize_t] Run  # the first and the last position
 
 
-# The ways to move each grade's count by -1, 0 or 1 with the total unchanged. State 0 moves none.
-# A state's code has the digits 0, 1 and 2 for those moves, in base 3.
-cdef cppclass Band:
-    int size
-    int power[MAX_GRADES + 1]
-    vector[int] code, state_of
-    vector[signed char] move  # by state, then grade
-    # A state is an earlier one with one more row dropped and one more taken.
-    vector[int] parent, dropped, taken
-    # Where the present order has grade t, edges first_edge[t] on put another grade there.
-    vector[int] first_edge, source, target, placed
-
-
-cdef int build_band(Band* band, int n_groups) except -1 nogil:
-    cdef int t, u, code, state = 0
-    cdef signed char move[MAX_GRADES]
-
-    band.power[0] = 1
-    for t in range(n_groups):
-        band.power[t + 1] = 3 * band.power[t]
-    band.state_of.assign(band.power[n_groups], -1)
-    code = band.power[n_groups] // 2
-    band.state_of[code] = 0
-    band.code.push_back(code)
-    band.parent.push_back(0)
-    band.dropped.push_back(0)
-    band.taken.push_back(0)
-    while state < <int>band.code.size():
-        for t in range(n_groups):
-            move[t] = band.code[state] // band.power[t] % 3 - 1
-            band.move.push_back(move[t])
-        for t in range(n_groups):
-            for u in range(n_groups):
-                code = band.code[state] - band.power[t] + band.power[u]
-                if t != u and move[t] == 0 and move[u] == 0 and band.state_of[code] < 0:
-                    band.state_of[code] = band.code.size()
-                    band.code.push_back(code)
-                    band.parent.push_back(state)
-                    band.dropped.push_back(t)
-                    band.taken.push_back(u)
-        state += 1
-    band.size = state
-
-    for t in range(n_groups):
-        band.first_edge.push_back(band.source.size())
-        for u in range(n_groups):
-            for state in range(band.size):
-                if (
-                    u != t
-                    and band.move[state * n_groups + t] >= 0
-                    and band.move[state * n_groups + u] <= 0
-                ):
-                    code = band.code[state] - band.power[t] + band.power[u]
-                    band.source.push_back(state)
-                    band.target.push_back(band.state_of[code])
-                    band.placed.push_back(u)
-    band.first_edge.push_back(band.source.size())
-    return 0
-
-
-cdef Band BANDS[FEW_GRADES + 1]
-for n_grades in range(2, FEW_GRADES + 1):
-    build_band(&BANDS[n_grades], n_grades)
-
-
-# The problem on every `stride`-th row of each grade and every `stride`-th position.
-cdef cppclass Level:
-    const Band* band
-    const double* weight
-    const double* discount
-    int n_groups
-    Py_ssize_t stride, depth, n
-    const double* score[MAX_GRADES]
-    Py_ssize_t size[MAX_GRADES]
-    # Running sums of each grade's scores, grown on demand. They are 0 near the cut-off, so that
-    # an outlier at either end does not round the others away.
-    vector[vector[double]] sums
-    vector[double] values
-    vector[unsigned char] label, choice  # the grade at each position; the programme's choices
-    vector[int] path
-
-
-cdef inline double score_at(const Level* level, int t, Py_ssize_t i) noexcept nogil:
-    return level.score[t][i * level.stride]
-
-
-cdef inline double slope_at(const Level* level, Py_ssize_t r) noexcept nogil:
-    cdef double later = level.discount[(r + 1) * level.stride] if r + 1 < level.depth else 0
-    return (level.discount[r * level.stride] - later) / level.stride
-
-
-cdef int set_level(
-    Level* level, const Ranked* rows, Py_ssize_t depth, Py_ssize_t stride
-) except -1 nogil:
-    """Move to a finer stride, and stretch the order found so far to fit it."""
-    cdef Py_ssize_t count[MAX_GRADES]
-    cdef Py_ssize_t i, r
-    cdef int t, best
-    cdef double key, best_key
-    cdef vector[unsigned char] coarse
-
-    level.stride, level.n = stride, 0
-    for t in range(level.n_groups):
-        level.score[t] = rows.score + rows.start[t]
-        level.size[t] = (rows.start[t + 1] - rows.start[t] + stride - 1) // stride
-        level.n += level.size[t]
-        count[t] = 0
-    level.depth = (depth + stride - 1) // stride
-
-    coarse.swap(level.label)
-    level.label.reserve(level.depth)
-    for i in range(2 * <Py_ssize_t>coarse.size()):
-        t = coarse[i // 2]
-        if count[t] < level.size[t] and <Py_ssize_t>level.label.size() < level.depth:
-            level.label.push_back(t)
-            count[t] += 1
-    for r in range(<Py_ssize_t>level.label.size(), level.depth):
-        best, best_key = 0, -INFINITY
-        for t in range(level.n_groups):
-            if count[t] < level.size[t]:
-                key = score_at(level, t, count[t]) - level.weight[t] * slope_at(level, r)
-                if key > best_key:
-                    best, best_key = t, key
-        level.label.push_back(best)
-        count[best] += 1
-
-    if level.depth < level.n:
-        level.sums.resize(level.n_groups)
-        for t in range(level.n_groups):
-            level.sums[t].assign(count[t] + 1, 0.0)
-            for i in range(count[t] - 1, -1, -1):
-                level.sums[t][i] = level.sums[t][i + 1] - score_at(level, t, i)
-    return 0
-
-
-cdef double excess(
-    Level* level, const Py_ssize_t* count, double score, double* size
-) except? -1 nogil:
-    """Return Σ max(s − score, 0) over the tail, and add the size of its terms to ``size``."""
-    cdef Py_ssize_t i, low, high, middle
-    cdef double total = 0
-    cdef vector[double]* sums
-    cdef int t
-
-    for t in range(level.n_groups):
-        low, high = count[t], level.size[t]
-        if low == high or score_at(level, t, low) <= score:
-            continue
-        while low < high:
-            middle = (low + high) // 2
-            if score_at(level, t, middle) > score:
-                low = middle + 1
-            else:
-                high = middle
-        sums = &level.sums[t]
-        for i in range(<Py_ssize_t>sums.size() - 1, low):
-            sums.push_back(sums.back() + score_at(level, t, i))
-        total += sums[0][low] - sums[0][count[t]] - (low - count[t]) * score
-        size[0] += (low - count[t]) * (fabs(score) + fabs(sums[0][low]) + fabs(sums[0][count[t]]))
-    return total
-
-
-cdef int price_tails(
-    Level* level, const Py_ssize_t* count, double* cost, double* noise
-) except -1 nogil:
-    """Write what each state's tail, in score order, costs more than the present one.
-
-    A tail costs the lower score of each of its pairs. ``noise`` gets the size of the terms summed.
-    """
-    cdef const Band* band = level.band
-    cdef double score[MAX_GRADES][3]
-    cdef double alone[MAX_GRADES][3]
-    cdef double size[MAX_GRADES][3]
-    cdef const signed char* move
-    cdef int t, u, state
-
-    for t in range(level.n_groups):
-        score[t][0] = score[t][2] = alone[t][0] = alone[t][2] = size[t][0] = size[t][2] = 0
-        if count[t] > 0:
-            score[t][0] = score_at(level, t, count[t] - 1)
-            alone[t][0] = -excess(level, count, score[t][0], &size[t][0])
-        if count[t] < level.size[t]:
-            score[t][2] = score_at(level, t, count[t])
-            alone[t][2] = score[t][2] + excess(level, count, score[t][2], &size[t][2])
-    for state in range(band.size):
-        cost[state] = noise[state] = 0
-        move = &band.move[state * level.n_groups]
-        for t in range(level.n_groups):
-            if move[t] != 0:
-                cost[state] += alone[t][move[t] + 1]
-                noise[state] += size[t][move[t] + 1] + level.n_groups * fabs(score[t][move[t] + 1])
-                for u in range(t):
-                    if move[u] != 0:
-                        cost[state] += (
-                            move[t] * move[u] * min(score[t][move[t] + 1], score[u][move[u] + 1])
-                        )
-    return 0
-
-
-cdef int improve(Level* level) except -1 nogil:
-    """Replace the order by the best within 1 of its counts; return whether that was better."""
-    cdef const Band* band = level.band
-    cdef int n_groups = level.n_groups, n_states = band.size, t, e, state, target
-    cdef Py_ssize_t r
-    cdef Py_ssize_t count[MAX_GRADES]
-    cdef double last_in[MAX_GRADES]
-    cdef double first_out[MAX_GRADES]
-    cdef double drop[MAX_GRADES]
-    cdef double take[MAX_GRADES]
-    cdef double slope, candidate, term, change = 0, noise = 0
-    cdef unsigned char present
-    cdef unsigned char* choice
-    cdef const int* sources = band.source.data()
-    cdef const int* targets = band.target.data()
-    cdef const int* placed = band.placed.data()
-    cdef const int* parent = band.parent.data()
-    cdef const int* dropped = band.dropped.data()
-    cdef const int* taken = band.taken.data()
-    cdef bint better
-
-    level.choice.resize(level.depth * n_states)
-    level.path.resize(level.depth)
-    level.values.assign(3 * n_states, INFINITY)
-    # The least cost of reaching each state, less the present order's; its next value; its own.
-    cdef double* value = level.values.data()
-    cdef double* following = value + n_states
-    cdef double* cost = following + n_states
-    value[0] = cost[0] = 0
-    for t in range(n_groups):
-        count[t], last_in[t], first_out[t] = 0, INFINITY, score_at(level, t, 0)
-
-    for r in range(level.depth):
-        present = level.label[r]
-        count[present] += 1
-        last_in[present] = first_out[present]
-        first_out[present] = (
-            score_at(level, present, count[present])
-            if count[present] < level.size[present] else -INFINITY
-        )
-        slope = slope_at(level, r)
-        for t in range(n_groups):
-            drop[t] = last_in[t] - level.weight[t] * slope
-            take[t] = first_out[t] - level.weight[t] * slope
-        choice = &level.choice[r * n_states]
-        for state in range(n_states):
-            following[state], choice[state] = value[state], present
-        for e in range(band.first_edge[present], band.first_edge[present + 1]):
-            target, candidate = targets[e], value[sources[e]]
-            better = candidate < following[target]
-            choice[target] += better * (placed[e] - choice[target])
-            following[target] = min(following[target], candidate)
-        value[0] = following[0]
-        for state in range(1, n_states):
-            cost[state] = cost[parent[state]] + (drop[dropped[state]] - take[taken[state]])
-            value[state] = following[state] + cost[state]
-
-    state = 0
-    if level.depth < level.n:
-        price_tails(level, count, cost, following)
-        for e in range(1, n_states):
-            if value[e] + cost[e] < value[state] + cost[state]:
-                state = e
-        change, noise = cost[state], following[state]
-    if not value[state] + change < 0:
+cdef int check_size(Py_ssize_t n_groups, Py_ssize_t n, Py_ssize_t depth) except -1 nogil:
+    """Refuse a list that neither method can take, whatever its scores."""
+    cdef double deepest = 0
+    if n <= MAX_ASSIGNED:
         return 0
-
-    # Sum the change again with a bound on its rounding, so that ties cannot make a loop.
-    for r in range(level.depth - 1, -1, -1):
-        present = level.label[r]
-        level.path[r] = level.choice[r * n_states + state]
-        if state != 0:
-            slope = slope_at(level, r)
-            for t in range(n_groups):
-                e = band.move[state * n_groups + t]
-                if e != 0:
-                    term = score_at(level, t, count[t] - (e < 0))
-                    change -= e * (term - level.weight[t] * slope)
-                    noise += fabs(change) + fabs(term) + fabs(level.weight[t] * slope)
-        count[present] -= 1
-        state = band.state_of[band.code[state] - band.power[level.path[r]] + band.power[present]]
-    for r in range(level.depth):
-        level.label[r] = level.path[r]
-    return change < -4 * DBL_EPSILON * noise
-
-
-cdef int descend(
-    const Ranked* rows, const Band* band, const double* weight, const double* discount,
-    Py_ssize_t depth, double* position,
-) except -1 nogil:
-    """Write each row's position in the most violated order."""
-    cdef Level level
-    cdef Py_ssize_t cursor[MAX_GRADES]
-    cdef Py_ssize_t r, stride = 1
-    cdef int t
-
-    level.band, level.weight, level.discount = band, weight, discount
-    level.n_groups = rows.n_groups
-    while depth > COARSEST * stride:
-        stride *= 2
-    while stride > 0:
-        set_level(&level, rows, depth, stride)
-        while improve(&level):
-            pass
-        stride //= 2
-
-    for t in range(rows.n_groups):
-        cursor[t] = rows.start[t]
-    for r in range(depth):
-        position[cursor[level.label[r]]] = r
-        cursor[level.label[r]] += 1
-    merge_tail(rows, cursor, depth, position)
+    if n_groups <= MAX_GRADES:
+        deepest = MAX_STATES if n_groups <= FEW_GRADES else MAX_STATES_OF_MANY
+        deepest /= count_states(n_groups)
+    if depth > deepest:
+        with gil:
+            raise ValueError(
+                f"a list of {n} rows with {n_groups} different grades is too large to train "
+                f"on exactly down to position {depth}; "
+                + (
+                    f"give a cut-off k of at most {int(deepest)}, or use fewer grades" if deepest
+                    else f"round the grades to at most {<int>MAX_GRADES} levels, or keep lists to "
+                    f"{<int>MAX_ASSIGNED} rows"
+                )
+            )
     return 0
 
 
-cdef void merge_tail(
-    const Ranked* rows, Py_ssize_t* cursor, Py_ssize_t r, double* position
-) noexcept nogil:
-    """Give the rows from each grade's cursor on the positions from r on, in score order."""
-    cdef Py_ssize_t stop[MAX_GRADES]
-    cdef double head[MAX_GRADES]
-    cdef Py_ssize_t i, j
-    cdef int t, best, n_left = 0
-    cdef double top
-    cdef bint second
-
-    for t in range(rows.n_groups):
-        if cursor[t] < rows.start[t + 1]:
-            cursor[n_left], stop[n_left] = cursor[t], rows.start[t + 1]
-            head[n_left] = rows.score[cursor[n_left]]
-            n_left += 1
-    while n_left > 2:
-        best, top = 0, head[0]
-        for t in range(1, n_left):
-            best += (head[t] > top) * (t - best)
-            top = max(top, head[t])
-        position[cursor[best]] = r
-        r += 1
-        cursor[best] += 1
-        if cursor[best] < stop[best]:
-            head[best] = rows.score[cursor[best]]
-        else:
-            n_left -= 1
-            for t in range(best, n_left):
-                cursor[t], stop[t], head[t] = cursor[t + 1], stop[t + 1], head[t + 1]
-    if n_left == 2:
-        i, j = cursor[0], cursor[1]
-        while i < stop[0] and j < stop[1]:
-            position[i] = position[j] = r
-            second = rows.score[j] > rows.score[i]
-            i += not second
-            j += second
-            r += 1
-        cursor[0], cursor[1] = i, j
-    for t in range(n_left):
-        for i in range(cursor[t], stop[t]):
-            position[i] = r
-            r += 1
-
-
-cdef int assign(
+cdef int place(
     const Ranked* rows, const double* weight, const double* discount, Py_ssize_t depth,
     double* position,
-) except -1:
-    """Do the work of `descend` as a plain assignment, which any number of grades allows."""
-    from scipy.optimize import linear_sum_assignment
+) except -1 nogil:
+    """Write each row's position in the most violated order."""
+    cdef Py_ssize_t n_groups = rows.n_groups, n = rows.start[n_groups]
+    # Rough counts of steps decide between the two exact methods.
+    if n_groups > MAX_GRADES or (
+        n_groups > FEW_GRADES
+        and n <= MAX_ASSIGNED
+        and n * n < 2 * count_states(n_groups) * (depth + n_groups)
+    ):
+        return assign(rows, weight, discount, depth, position)
+    return descend(rows, weight, discount, depth, position)
 
-    cdef Py_ssize_t t, i, n = rows.start[rows.n_groups]
-    ranks = np.arange(n, dtype=np.float64)
-    discounts = np.array([discount[i] if i < depth else 0.0 for i in range(n)])
-    # No gain can reverse a gap wider than the top weight, so such gaps are narrowed: an outlier
-    # would round the other scores away.
-    levels, level_of = np.unique([rows.score[i] for i in range(n)], return_inverse=True)
-    gaps = np.diff(levels, prepend=levels[0])
-    gaps = np.minimum(gaps, 2 * weight[0] * discount[0]) if weight[0] > 0 else np.sign(gaps)
-    scores = np.cumsum(gaps)[level_of]
-    costs = np.empty((n, n))
-    for t in range(rows.n_groups):
-        for i in range(rows.start[t], rows.start[t + 1]):
-            costs[i] = scores[i] * ranks + weight[t] * discounts
-    places = linear_sum_assignment(costs)[1]
-    for t in range(rows.n_groups):
-        places[rows.start[t] : rows.start[t + 1]].sort()  # tied rows may have changed places
-    for i in range(n):
-        position[i] = places[i]
+
+cdef int find_runs(
+    const Ranked* rows, const double* weight, const double* discount, double* position,
+    vector[Run]& runs,
+) except -1 nogil:
+    """Follow the r rows of best key as r grows, and write the r at which each row first joins.
+
+    ``runs`` gets the ranges of positions within which some row leaves them and joins again.
+    """
+    cdef Py_ssize_t n_groups = rows.n_groups, n = rows.start[n_groups], r, i, first
+    cdef const Py_ssize_t* start = rows.start
+    cdef const double* score = rows.score
+    cdef Py_ssize_t cursor[MAX_GRADES]
+    cdef Py_ssize_t unseen[MAX_GRADES]
+    cdef double last_in[MAX_GRADES]
+    cdef double first_out[MAX_GRADES]
+    cdef double slope, key, top, bottom
+    cdef int t, best, worst
+    cdef bint full
+
+    for t in range(n_groups):
+        cursor[t] = unseen[t] = start[t]
+        last_in[t], first_out[t] = INFINITY, score[start[t]]
+    for r in range(n):
+        slope = discount[r] - discount[r + 1] if r + 1 < n else 0
+        full = False
+        while True:
+            best, top, bottom = 0, -INFINITY, INFINITY
+            for t in range(n_groups):
+                key = first_out[t] - weight[t] * slope
+                best += (key > top) * (t - best)
+                top = max(top, key)
+                bottom = min(bottom, last_in[t] - weight[t] * slope)
+            if full:
+                if top <= bottom:
+                    break
+                worst = 0
+                for t in range(1, n_groups):
+                    if last_in[t] - weight[t] * slope <= last_in[worst] - weight[worst] * slope:
+                        worst = t
+                i = cursor[worst] - 1
+                cursor[worst], first_out[worst] = i, last_in[worst]
+                last_in[worst] = score[i - 1] if i > start[worst] else INFINITY
+
+            i, full = cursor[best], True
+            cursor[best], last_in[best] = i + 1, first_out[best]
+            first_out[best] = score[i + 1] if i + 1 < start[best + 1] else -INFINITY
+            if i == unseen[best]:
+                position[i], unseen[best] = r, i + 1
+            else:
+                first = <Py_ssize_t>position[i]
+                while not runs.empty() and runs.back().second >= first:
+                    first = min(first, runs.back().first)
+                    runs.pop_back()
+                runs.push_back(Run(first, r))
+            if top <= bottom:
+                break
     return 0
 
 
-cdef double count_states(Py_ssize_t n_groups) noexcept nogil:
-    """Return the size of a band: the central trinomial coefficient."""
-    cdef double before = 1, now = 1
-    cdef Py_ssize_t t
-    for t in range(2, n_groups + 1):
-        before, now = now, ((2 * t - 1) * now + 3 * (t - 1) * before) / t
-    return now
+cdef int place_by_runs(
+    const Ranked* rows, const double* weight, const double* discount, double* position
+) except -1 nogil:
+    """Do what `place` does, for a convex discount and no cut-off.
+
+    The difference of two rows' keys is then monotone in r. So if the r rows of best key include
+    the best of every smaller r, and stay among those of every larger r, some most violated order
+    has them on top. Only the runs between such places are left to solve, each with its own rows.
+    """
+    cdef Py_ssize_t cursor[MAX_GRADES]
+    cdef Py_ssize_t start[MAX_GRADES + 1]
+    cdef Py_ssize_t source[MAX_GRADES]
+    cdef double own_weight[MAX_GRADES]
+    cdef Py_ssize_t t, i, size
+    cdef vector[Run] runs
+    cdef vector[double] scores, places
+    cdef Ranked part = Ranked(NULL, NULL, &start[0], NULL, 0, 0)
+    cdef Run run
+
+    find_runs(rows, weight, discount, position, runs)
+    start[0] = 0
+    for t in range(rows.n_groups):
+        cursor[t] = rows.start[t]
+    for run in runs:
+        scores.clear()
+        part.n_groups = 0
+        for t in range(rows.n_groups):
+            i = cursor[t]
+            while i < rows.start[t + 1] and position[i] < run.first:
+                i += 1
+            source[part.n_groups], own_weight[part.n_groups] = i, weight[t]
+            while i < rows.start[t + 1] and position[i] <= run.second:
+                scores.push_back(rows.score[i])
+                i += 1
+            cursor[t] = i
+            if i > source[part.n_groups]:
+                part.n_groups += 1
+                start[part.n_groups] = scores.size()
+        size, part.score = scores.size(), scores.data()
+        places.resize(size)
+        place(&part, own_weight, discount + run.first, size, places.data())
+        for t in range(part.n_groups):
+            for i in range(start[t], start[t + 1]):
+                position[source[t] + i - start[t]] = run.first + places[i]
+    return 0
 
 
 cdef class GainOracle(PositionOracle):
     """Δ is the share of the ideal order's discounted gain that the top ``k`` lose.
 
     The gain is 2^grade − 1 if ``exponential``, else the grade. The discount must not rise; if it
-    is ``convex``, lists of two grades without a cut-off take a shorter way.
+    is ``convex``, lists without a cut-off take a shorter way.
     """
 
     cdef bint exponential, convex
@@ -468,7 +214,11 @@ cdef class GainOracle(PositionOracle):
         weight.resize(n_groups)
         for t in range(n_groups):
             weight[t] = margin * n_pairs * gain[t] / ideal
-        self.place(rows, weight.data(), discount, depth, g)
+        check_size(n_groups, n, depth)
+        if self.convex and depth == n and n_groups <= MAX_GRADES:
+            place_by_runs(rows, weight.data(), discount, g)
+        else:
+            place(rows, weight.data(), discount, depth, g)
 
         for t in range(n_groups):
             part = 0
@@ -481,36 +231,3 @@ cdef class GainOracle(PositionOracle):
                     order[r] = i
             lost += gain[t] * part
         return min(max(lost / ideal, 0.0), 1.0)
-
-    cdef int place(
-        self, const Ranked* rows, const double* weight, const double* discount, Py_ssize_t depth,
-        double* position,
-    ) except -1 nogil:
-        cdef Py_ssize_t n_groups = rows.n_groups, n = rows.start[n_groups]
-        cdef double n_states = count_states(n_groups) if n_groups <= MAX_GRADES else INFINITY
-        cdef Band band
-
-        # Rough counts of steps decide between the two exact methods.
-        if (
-            n_groups > FEW_GRADES
-            and n <= MAX_ASSIGNED
-            and <double>n * n * n < 100 * n_states * (depth + n_groups)
-        ):
-            with gil:
-                return assign(rows, weight, discount, depth, position)
-        if n_states * depth > MAX_STATES:
-            with gil:
-                raise ValueError(
-                    f"a list of {n} rows with {n_groups} different grades is too large to train "
-                    f"on exactly down to position {depth}; "
-                    + (
-                        f"round the grades to at most {<int>MAX_GRADES} levels, or keep lists to "
-                        f"{<int>MAX_ASSIGNED} rows" if n_groups > MAX_GRADES else
-                        f"give a cut-off k of at most {int(MAX_STATES / n_states)}, or use fewer "
-                        "grades"
-                    )
-                )
-        if n_groups <= FEW_GRADES:
-            return descend(rows, &BANDS[n_groups], weight, discount, depth, position)
-        build_band(&band, n_groups)
-        return descend(rows, &band, weight, discount, depth, position)
