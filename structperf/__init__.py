@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from structperf.estimators.ranker import StructRanker
     from structperf.estimators.svc import StructSVC
     from structperf.estimators.svc_cv import StructSVCCV
-    from structperf.io.model import load, save
+    from structperf.io.models.store import load, save
 
 __version__ = "0.1.0"
 
@@ -60,8 +60,8 @@ _HOMES = {
     "StructSVCCV": "estimators.svc_cv",
     "ThresholdedRanker": "estimators.conversions",
     "compare": "comparison",
-    "load": "io.model",
-    "save": "io.model",
+    "load": "io.models.store",
+    "save": "io.models.store",
 }
 
 

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from structperf.io.tables import cells
-from structperf.io.tables.dataset import read_training_data
 from structperf.io.errors import in_file
+from structperf.io.tables import cells
 from structperf.io.tables.columns import NumberColumn
+from structperf.io.tables.dataset import read_training_data
 from structperf.io.tables.preprocessing import fit_preprocessing
 from structperf.io.tables.source import Source
 from structperf.io.tables.svmlight import MAX_FEATURE_INDEX, read_svmlight

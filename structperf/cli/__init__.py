@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 
-from structperf.cli.arguments import build_parser
+from structperf.cli.commands import build_parser
 from structperf.cli.output import note, one_line_warnings
 
 __all__ = ["main"]

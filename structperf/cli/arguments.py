@@ -1,4 +1,4 @@
-"""The commands' options. Nothing heavy is imported here, so that ``--help`` is quick."""
+"""The options that commands share. Nothing heavy is imported here, so that ``--help`` is quick."""
 
 from __future__ import annotations
 
@@ -7,84 +7,17 @@ import codecs
 import json
 import math
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
-from structperf import __version__
-from structperf.cli.output import note
+Options = Callable[[argparse.ArgumentParser], None]
 
 METHODS = ("structural", "plug-in", "weighted")
 MAX_RESAMPLES = 1_000_000
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        note(f"structperf: error: {message} (see {self.prog} --help)")
-        raise SystemExit(2)
-
-
-def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="structperf",
-        description="Train linear models for F1, partial AUC, precision@k, NDCG and more.",
-        epilog="To start: structperf fit data.csv model.json --loss f1",
-        allow_abbrev=False,
-    )
-    parser.add_argument("--version", action="version", version=f"structperf {__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-
-    def command(name: str, summary: str, *files: str) -> argparse.ArgumentParser:
-        # An abbreviation in a script would break as soon as an option is added.
-        sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        if "data" in files:
-            formats = (
-                "CSV, TSV, Parquet or SVM-light; also .gz, .bz2, .xz; or a folder of Parquet files"
-            )
-            sub.add_argument("data", metavar="DATA", help=formats)
-            _add_reading(sub)
-        if "model" in files:
-            sub.add_argument("model", metavar="MODEL", help="the model's JSON file")
-        sub.add_argument("--json", action="store_true", help="print the result as JSON")
-        sub.add_argument("--traceback", action="store_true", help="show where an error arose")
-        return sub
-
-    fit = command("fit", "train a model for a measure and save it", "data", "model")
-    _add_training(fit)
-    fit.add_argument(
-        "--method", choices=METHODS, help="default: structural, if it can train for the measure"
-    )
-    fit.add_argument(
-        "--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers read DATA and train"
-    )
-    limits = fit.add_argument_group("limits on the threshold of --method plug-in")
-    for name in ("--max-fpr", "--min-recall", "--min-precision"):
-        limits.add_argument(name, type=float, metavar="SHARE")
-
-    _add_scoring(
-        command("predict", "print the score and label of each row as CSV", "data", "model")
-    )
-
-    evaluate = command("evaluate", "score a model on labelled rows", "data", "model")
-    _add_measure(evaluate, "the measure to show first (default: the model's)")
-    _add_intervals(evaluate)
-    _add_seed(evaluate)
-
-    compare = command("compare", "cross-validate the methods on a measure", "data")
-    _add_training(compare)
-    compare.add_argument(
-        "--method", choices=METHODS, action="append", help="repeat for several (default: all)"
-    )
-    compare.add_argument("--folds", type=_at_least(2), default=5, metavar="N", help="default: 5")
-    _add_intervals(compare)
-
-    command("losses", "list the measures and their parameters, plugins included")
-
-    demo = command("demo", "train and score on the data that scikit-learn ships")
-    demo.add_argument("--splits", type=_at_least(1), default=3, metavar="N", help="default: 3")
-    _add_seed(demo)
-    return parser
-
-
-def _add_reading(parser: argparse.ArgumentParser) -> None:
+def add_data(parser: argparse.ArgumentParser) -> None:
+    formats = "CSV, TSV, Parquet or SVM-light; also .gz, .bz2, .xz; or a folder of Parquet files"
+    parser.add_argument("data", metavar="DATA", help=formats)
     add = parser.add_argument_group("reading DATA (seldom needed)").add_argument
     add("--format", choices=("csv", "parquet", "svmlight"))
     add("--separator", type=_separator, metavar="CHAR", help="a character, 'tab' or 'space'")
@@ -98,7 +31,11 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help="default: utf-8")
 
 
-def _add_scoring(parser: argparse.ArgumentParser) -> None:
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="the model's JSON file")
+
+
+def add_scoring(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     several: dict[str, Any] = {"action": "append", "default": [], "metavar": "COLUMN"}
     add("--keep", **several, help="copy a column, such as an id, as it is written; repeatable")
@@ -107,7 +44,7 @@ def _add_scoring(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="FILE", help="write to a file: Parquet if it ends in .parquet")
 
 
-def _add_measure(parser: argparse.ArgumentParser, summary: str, required: bool = False) -> None:
+def add_measure(parser: argparse.ArgumentParser, summary: str, required: bool = False) -> None:
     parser.add_argument("--loss", required=required, metavar="NAME", help=summary)
     parser.add_argument(
         "--param",
@@ -119,8 +56,8 @@ def _add_measure(parser: argparse.ArgumentParser, summary: str, required: bool =
     )
 
 
-def _add_training(parser: argparse.ArgumentParser) -> None:
-    _add_measure(parser, "the measure to train for; see `structperf losses`", required=True)
+def add_training(parser: argparse.ArgumentParser) -> None:
+    add_measure(parser, "the measure to train for; see `structperf losses`", required=True)
     add = parser.add_argument_group("columns").add_argument
     add("--target", metavar="COLUMN", help="default: the last column")
     add("--pos-label", metavar="VALUE", help="default: 1, yes or true, else the rarer label")
@@ -134,24 +71,24 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     add("-C", "--C", type=_strength, help="higher fits closer; 'auto' cross-validates (default: 1)")
     add("--surrogate", metavar="NAME", help="structural: auto, hinge, ramp or smooth")
     add("--solver", metavar="NAME", help="one_slack (default), cutting_plane, pegasos or a plugin")
-    add("--tol", type=_positive, help="the relative gap at which the solver stops")
+    add("--tol", type=positive, help="the relative gap at which the solver stops")
     add(
         "--time-limit",
         "--max-time",
         dest="max_time",
-        type=_positive,
+        type=positive,
         metavar="SECONDS",
         help="stop a structural fit and keep the best model so far",
     )
-    _add_seed(parser)
+    add_seed(parser)
 
 
-def _add_intervals(parser: argparse.ArgumentParser) -> None:
+def add_intervals(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--confidence", type=_share, default=0.95, metavar="LEVEL", help="default: 0.95")
+    add("--confidence", type=share, default=0.95, metavar="LEVEL", help="default: 0.95")
     add(
         "--resamples",
-        type=_at_least(2, MAX_RESAMPLES),
+        type=at_least(2, MAX_RESAMPLES),
         default=1000,
         metavar="N",
         help="default: 1000",
@@ -159,8 +96,8 @@ def _add_intervals(parser: argparse.ArgumentParser) -> None:
     add("--plot", metavar="FILE", help="also draw the result, as .png, .svg or .pdf")
 
 
-def _add_seed(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="default: 0")
+def add_seed(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", type=at_least(0), default=0, metavar="N", help="default: 0")
 
 
 def _separator(text: str) -> str:
@@ -187,7 +124,7 @@ def _key_value(text: str) -> tuple[str, Any]:
     return name, value
 
 
-def _number(parse: Callable[[str], Any], valid: Callable[[Any], bool], wanted: str) -> Any:
+def number(parse: Callable[[str], Any], valid: Callable[[Any], bool], wanted: str) -> Any:
     def convert(text: str) -> Any:
         try:
             if valid(value := parse(text)):
@@ -199,20 +136,20 @@ def _number(parse: Callable[[str], Any], valid: Callable[[Any], bool], wanted: s
     return convert
 
 
-def _at_least(low: int, high: int = 2**32 - 1) -> Any:
-    return _number(
+def at_least(low: int, high: int = 2**32 - 1) -> Any:
+    return number(
         int, lambda n: low <= n <= high, f"a whole number from {low} to the limit of {high}"
     )
 
 
-_top = _number(
+_top = number(
     lambda text: float(text[:-1]) / 100 if text.endswith("%") else int(text),
     lambda k: k > 0 and (isinstance(k, int) or k <= 1),
     "a number of rows such as 50, or a percentage such as 5%",
 )
-_positive = _number(float, lambda x: 0 < x < math.inf, "a number above 0")
-_share = _number(float, lambda x: 0 < x < 1, "a number between 0 and 1")
-_strength = _number(
+positive = number(float, lambda x: 0 < x < math.inf, "a number above 0")
+share = number(float, lambda x: 0 < x < 1, "a number between 0 and 1")
+_strength = number(
     lambda text: text if text == "auto" else float(text),
     lambda C: C == "auto" or 0 < C < math.inf,
     "a number above 0, or 'auto'",
