@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import log_expit
 
@@ -36,6 +35,8 @@ def as_money(amount: ArrayLike | None, cost: ArrayLike | None, n: int) -> Money:
 
 
 def _column(name: str, values: ArrayLike, n: int) -> Floats:
+    import pandas as pd  # slow to import
+
     array = np.asarray(values)
     if array.shape not in ((n,), (n, 1)):
         raise ValueError(
@@ -150,7 +151,7 @@ def _without_cost(measure: Measure, money: Money) -> Money:
     return money
 
 
-class _Payoff(MoneyMeasure):
+class Payoff(MoneyMeasure):
     """The sum over the flagged rows of reward·y − cost.
 
     The priority is ln(p · reward / cost), which is above 0 where flagging is expected to pay.
@@ -185,7 +186,7 @@ class _Payoff(MoneyMeasure):
 
 @register_loss("profit")
 @dataclass(frozen=True)
-class Profit(_Payoff):
+class Profit(Payoff):
     """The money made on the flagged rows: the sum over them of gain·amount·y − cost.
 
     Parameters
@@ -214,7 +215,7 @@ class Profit(_Payoff):
         return self.gain * money.amount, cost
 
 
-class PayoffLoss(_Payoff):
+class PayoffLoss(Payoff):
     """The money made on the flagged rows, given what flagging a row brings: ``f(y, amount)``.
 
     ``f`` is vectorised, and ``y`` is 1 for a positive and 0 for a negative. Flagging a negative

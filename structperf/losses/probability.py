@@ -19,6 +19,19 @@ class _ProbabilityLoss(Measure):
     greater_is_better = False
 
 
+class RowMean(Measure):
+    """A mean over the rows. A subclass defines :meth:`row_values`."""
+
+    kind = "probabilities"
+
+    def row_values(self, y: Array, p: Floats) -> Floats:
+        """Return the measure of each row."""
+        raise NotImplementedError(f"{self.name} does not define row_values")
+
+    def score(self, y: Array, output: Array, weight: Floats | None = None) -> float:
+        return _mean(self.row_values(y, output), weight)
+
+
 def _mean(values: Floats, weight: Floats | None) -> float:
     return float(np.average(values, weights=weight))
 
@@ -34,27 +47,31 @@ def _of_true_class(y: Array, p: Floats) -> Floats:
 
 @register_loss("log_loss")
 @dataclass(frozen=True)
-class LogLoss(_ProbabilityLoss):
-    """The mean of −ln(probability of the true class), clipped to [2⁻⁵², 1 − 2⁻⁵²]."""
+class LogLoss(RowMean):
+    """The cross-entropy: the mean of −ln(probability of the true class), clipped at 2⁻⁵²."""
 
-    def score(self, y: Array, output: Array, weight: Floats | None = None) -> float:
+    greater_is_better = False
+
+    def row_values(self, y: Array, p: Floats) -> Floats:
         eps = np.finfo(np.float64).eps
-        return _mean(-np.log(np.clip(_of_true_class(y, output), eps, 1 - eps)), weight)
+        return -np.log(np.clip(_of_true_class(y, p), eps, 1 - eps))
 
 
 @register_loss("brier")
 @dataclass(frozen=True)
-class Brier(_ProbabilityLoss):
-    """The mean of (y − p)²."""
+class Brier(RowMean):
+    """The mean squared error of the probabilities, (y − p)²."""
 
-    def score(self, y: Array, output: Array, weight: Floats | None = None) -> float:
-        return _mean((y - output) ** 2, weight)
+    greater_is_better = False
+
+    def row_values(self, y: Array, p: Floats) -> Floats:
+        return (y - p) ** 2
 
 
 @register_loss("stratified_brier")
 @dataclass(frozen=True)
 class StratifiedBrier(_ProbabilityLoss):
-    """The Brier score of the positives, that of the negatives, or the mean of the two."""
+    """The Brier score by class: that of the positives, of the negatives, or their mean."""
 
     part: Literal["mean", "positive", "negative"] = "mean"
     needs_both_classes = True
@@ -96,7 +113,7 @@ class _BrierPart(_ProbabilityLoss):
 @register_loss("calibration_loss")
 @dataclass(frozen=True)
 class CalibrationLoss(_BrierPart):
-    """The part of the Brier score that giving each bin its own rate of positives would remove.
+    """The Brier score due to poor calibration: what each bin's own rate would remove.
 
     A bin is one value of p (``"distinct"``) or one step of the isotonic fit (``"isotonic"``).
     Where no two p are equal, the first gives the whole Brier score; use the second there.
@@ -109,7 +126,7 @@ class CalibrationLoss(_BrierPart):
 @register_loss("refinement_loss")
 @dataclass(frozen=True)
 class RefinementLoss(_BrierPart):
-    """The mean of r·(1 − r), r being the rate of positives in the row's bin.
+    """The Brier score left after calibration: the mean of r·(1 − r), r being the bin's rate.
 
     It is the Brier score less the calibration loss with the same ``bins``.
     """
@@ -120,28 +137,28 @@ class RefinementLoss(_BrierPart):
 
 @register_loss("mae")
 @dataclass(frozen=True)
-class MeanAbsoluteError(_ProbabilityLoss):
-    """The mean of |y − p|."""
+class MeanAbsoluteError(RowMean):
+    """The mean absolute error of the probabilities, |y − p|."""
 
-    def score(self, y: Array, output: Array, weight: Floats | None = None) -> float:
-        return _mean(np.abs(y - output), weight)
+    greater_is_better = False
+
+    def row_values(self, y: Array, p: Floats) -> Floats:
+        return np.abs(y - p)
 
 
 @register_loss("mpr")
 @dataclass(frozen=True)
-class MeanProbabilityRate(Measure):
+class MeanProbabilityRate(RowMean):
     """The mean probability given to the true class."""
 
-    kind = "probabilities"
-
-    def score(self, y: Array, output: Array, weight: Floats | None = None) -> float:
-        return _mean(_of_true_class(y, output), weight)
+    def row_values(self, y: Array, p: Floats) -> Floats:
+        return _of_true_class(y, p)
 
 
 @register_loss("balanced_mpr")
 @dataclass(frozen=True)
 class BalancedMeanProbabilityRate(Measure):
-    """The mean probability given to the true class, with both classes counting alike."""
+    """The mean probability of the true class with both classes counting alike."""
 
     kind = "probabilities"
     needs_both_classes = True

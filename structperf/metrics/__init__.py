@@ -5,6 +5,7 @@ Each built-in measure is a function here, under its name: ``metrics.f1(y_true, y
 
 from structperf.losses.names import ALIASES
 from structperf.metrics import regret
+from structperf.metrics.breakdowns import score_by_group, score_by_query
 from structperf.metrics.functions import FUNCTIONS, MetricFunction
 from structperf.metrics.intervals import Interval, PairedTest, bootstrap_interval, paired_test
 from structperf.metrics.scorer import make_scorer
@@ -21,6 +22,8 @@ __all__ = [
     "paired_test",
     "regret",
     "score",
+    "score_by_group",
+    "score_by_query",
 ]
 __all__ += FUNCTIONS
 globals().update(FUNCTIONS)

@@ -63,10 +63,11 @@ def bootstrap_interval(
 
     What is resampled is ``groups`` if given, else queries, else rows within each class. A row
     keeps its weight. The percentiles move outwards when there are few units, as Student's t does.
+    Past 10,000 rows, random buckets of them are resampled and scores are binned, for speed.
 
     Parameters
     ----------
-    name, y_true, y, qid, sample_weight, pos_label, empty, **params
+    name, y_true, y, qid, sample_weight, pos_label, empty, amount, cost, classes, **params
         As for :func:`score`.
     groups : array-like of shape (n,), optional
         Ids of rows that depend on each other, such as one patient's. Unlike ``qid``, they do not
@@ -85,7 +86,7 @@ def bootstrap_interval(
     values, draws, n_units = _resample(
         measure, y_true, [y], rows, empty, n_resamples, fixed_class_sizes, random_state
     )
-    return _interval(values[0], draws[:, 0], n_units, confidence)
+    return percentile_interval(values[0], draws[:, 0], n_units, confidence)
 
 
 def paired_test(
@@ -126,13 +127,28 @@ def paired_test(
     # Equal measures reached through different sums may differ in their last bits.
     noise = 1e-12 * np.abs(values).max()
     differences[np.abs(differences) <= noise] = 0
-    interval = _interval(difference, differences, n_units, confidence)
+    interval = percentile_interval(difference, differences, n_units, confidence)
     if abs(difference) <= noise:
         return PairedTest(*interval, 1.0)
     n_against = np.count_nonzero(differences * np.sign(difference) <= 0)
     tail = min((n_against + 1) / (differences.size + 1), 0.5)
     p_value = 2 * stdtr(n_units - 1, ndtri(tail) / _inflation(n_units))
     return PairedTest(*interval, float(p_value))
+
+
+def check_resamples(n_resamples: object) -> None:
+    """Refuse a number of resamples that is too small to give an interval, or past the limit."""
+    if not isinstance(n_resamples, Integral) or int(n_resamples) < 2:
+        raise ValueError(f"n_resamples must be an int of at least 2, got {n_resamples!r}")
+    if int(n_resamples) > MAX_RESAMPLES:
+        raise ValueError(f"n_resamples may be at most {MAX_RESAMPLES:,}, got {n_resamples:,}")
+
+
+def generator(random_state: Seed) -> np.random.Generator:
+    """Return the random numbers that a seed of any kind stands for."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31 - 1)
+    return np.random.default_rng(random_state)
 
 
 def _resample(
@@ -146,20 +162,18 @@ def _resample(
     random_state: Seed,
 ) -> Resamples:
     check_empty(empty)
-    if not isinstance(n_resamples, Integral) or n_resamples < 2:
-        raise ValueError(f"n_resamples must be an int of at least 2, got {n_resamples!r}")
-    if n_resamples > MAX_RESAMPLES:
-        raise ValueError(f"n_resamples may be at most {MAX_RESAMPLES:,}, got {n_resamples:,}")
+    check_resamples(n_resamples)
     if fixed_class_sizes and not (rows["qid"] is None and rows["groups"] is None):
         raise ValueError("fixed_class_sizes applies to resampled rows, not to qid or groups")
     measure, samples = check_samples(measure, y_true, outputs, **rows)
-    if isinstance(random_state, np.random.RandomState):
-        random_state = random_state.randint(2**31 - 1)
-    rng = np.random.default_rng(random_state)
+    if fixed_class_sizes and samples[0].truth.ndim == 2:
+        raise ValueError("fixed_class_sizes applies to classes, not to an indicator of labels")
+    rng = generator(random_state)
     return resample(measure, samples, empty, int(n_resamples), fixed_class_sizes, rng)
 
 
-def _interval(value: float, draws: Floats, n_units: int, confidence: float) -> Interval:
+def percentile_interval(value: float, draws: Floats, n_units: int, confidence: float) -> Interval:
+    """Return the interval of a value from its resamples, which rest on ``n_units`` units."""
     # Plain percentiles act like z·σ with the biased σ, too narrow on few units; these act like t·s.
     tail = ndtr(_inflation(n_units) * stdtrit(n_units - 1, (1 - confidence) / 2))
     low, high = np.quantile(draws, [tail, 1 - tail])

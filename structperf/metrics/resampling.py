@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from structperf._typing import Array, Floats, Indices
 from structperf.losses.base import Measure
-from structperf.losses.table import ConfusionMeasure
+from structperf.losses.tallies import mean_tally, reads_counts, tally
+from structperf.metrics import buckets
 from structperf.metrics.samples import Sample
-from structperf.metrics.scoring import Empty, lacks_a_class, score_list, score_queries
+from structperf.metrics.scoring import (
+    Empty,
+    lacks_a_class,
+    needs_two_classes,
+    score_list,
+    score_queries,
+)
+
+# Up to this many rows, scoring every resample whole takes about a second.
+_FEW_ROWS = 10_000
 
 
 class Resamples(NamedTuple):
@@ -38,14 +48,19 @@ def resample(
     if first.query is not None:
         return _by_query(measure, samples, empty, size, rng)
     values = np.array([score_list(measure, sample) for sample in samples])
+    binary = first.truth.ndim == 1 and first.classes is None
+    # The rows of an unweighted 2 × 2 table are drawn as counts, exactly, at any size.
+    as_tables = binary and reads_counts(measure) and first.weight is None and first.group is None
+    if (first.n_rows > _FEW_ROWS or not binary) and not as_tables:
+        found = _by_bucket(measure, samples, values, size, fixed_class_sizes, rng)
+        if found is not None:
+            return found
     if first.group is not None:
         group, n_units = _renumber(first.group, "groups")
         draws = _score_rows(measure, samples, _group_rows(measure, first.truth, group, rng), size)
         return Resamples(values, draws, n_units)
 
-    lowest = np.ones(first.n_rows, dtype=bool)
-    if first.truth.ndim == 1 and first.classes is None:
-        lowest = first.truth == first.truth.min()
+    lowest = first.truth == first.truth.min() if binary else np.ones(first.n_rows, dtype=bool)
     strata = [rows for rows in (np.flatnonzero(lowest), np.flatnonzero(~lowest)) if rows.size]
     sizes = np.tile([rows.size for rows in strata], (size, 1))
     if len(strata) == 2 and not fixed_class_sizes:
@@ -54,11 +69,51 @@ def resample(
         n = lowest.size
         sizes[:, 0] = np.clip(rng.binomial(n, strata[0].size / n, size), 1, n - 1)
         sizes[:, 1] = n - sizes[:, 0]
-    if isinstance(measure, ConfusionMeasure) and first.weight is None:
+    if as_tables:
         draws = _score_tables(measure, samples, strata, sizes, rng)
     else:
         draws = _score_rows(measure, samples, _stratified_rows(strata, sizes, rng), size)
     return Resamples(values, draws, max(2, min(rows.size for rows in strata)))
+
+
+def _by_bucket(
+    measure: Measure,
+    samples: list[Sample],
+    values: Floats,
+    size: int,
+    fixed_class_sizes: bool,
+    rng: np.random.Generator,
+) -> Resamples | None:
+    """Resample buckets of rows or of groups; None if the measure needs the rows themselves."""
+    found = [tally(measure, s.truth, s.output, s.weight, s.money) for s in samples]
+    tallies, first = [each for each in found if each is not None], samples[0]
+    if not tallies:
+        return None
+    binary = first.truth.ndim == 1 and first.classes is None
+    strata = np.zeros(first.n_rows, dtype=np.intp)
+    if first.truth.ndim == 1:
+        strata = (first.truth > first.truth.min() if binary else first.truth).astype(np.intp)
+    sizes = np.bincount(strata)
+    if first.group is None:
+        bucket, n_buckets = buckets.deal(strata * fixed_class_sizes, rng)
+        n_units = max(2, int(sizes.sum() - sizes.max()) or first.n_rows)
+    else:
+        group, n_units = _renumber(first.group, "groups")
+        bucket, n_buckets = buckets.deal(np.zeros(n_units, dtype=np.intp), rng)
+        bucket = bucket[group]
+    by_class = np.column_stack([np.bincount(bucket, strata == 0), np.bincount(bucket, strata > 0)])
+
+    def has_both(counts: Floats) -> Array:
+        return (counts @ by_class > 0).all(axis=1)
+
+    needs_both = binary and sizes.size == 2 and (first.group is None or needs_two_classes(measure))
+    try:
+        draws = buckets.draw(
+            tallies, bucket, n_buckets, values, size, rng, has_both if needs_both else None
+        )
+    except ValueError:  # it takes no weights, or not so many ties; any other fault will recur
+        return None
+    return Resamples(values, draws, n_units)
 
 
 def _by_query(
@@ -78,16 +133,22 @@ def _by_query(
             raise ValueError("with both qid and groups, each query must lie within one group")
         unit, n_units = _renumber(group[rows], "groups")
 
+    means = np.array([part[0].mean() for part in scored])
+    if len(values) > _FEW_ROWS:
+        bucket, n_buckets = buckets.deal(np.zeros(n_units, dtype=np.intp), rng)
+        tallies = [mean_tally(column, np.ones(column.size)) for column in values.T]
+        draws = buckets.draw(tallies, bucket[unit], n_buckets, means, size, rng)
+        return Resamples(means, draws, n_units)
     draws = np.empty((size, len(samples)))
     for draw in draws:
         count = _counts(n_units, rng)[unit]
         # Not a matrix product: equal columns must give exactly equal sums.
         draw[:] = [(count * column).sum() / count.sum() for column in values.T]
-    return Resamples(np.array([part[0].mean() for part in scored]), draws, n_units)
+    return Resamples(means, draws, n_units)
 
 
 def _score_tables(
-    measure: ConfusionMeasure,
+    measure: Any,
     samples: list[Sample],
     strata: list[Indices],
     sizes: Indices,

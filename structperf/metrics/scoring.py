@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from itertools import pairwise
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -12,8 +11,8 @@ from numpy.typing import ArrayLike
 from structperf._lazy import tallied
 from structperf._typing import Array, Floats, Indices, Matrix
 from structperf.losses.base import Measure
-from structperf.losses.matrix import MatrixMeasure
-from structperf.losses.table import ConfusionMeasure
+from structperf.losses.by_query import QueryScorer, query_rows
+from structperf.losses.tallies import reads_counts
 from structperf.metrics.samples import Sample, check_samples, measure_and_columns
 
 Empty: TypeAlias = Literal["skip", "zero", "one"]
@@ -71,7 +70,7 @@ def score(
     """
     measure, columns = measure_and_columns(name, params, amount=amount, cost=cost, classes=classes)
     check_empty(empty)
-    if qid is None and isinstance(measure, ConfusionMeasure | MatrixMeasure):
+    if qid is None and reads_counts(measure):
         y_true, y, sample_weight = tallied(y_true, y, sample_weight)
     measure, (sample,) = check_samples(
         measure, y_true, [y], qid=qid, sample_weight=sample_weight, pos_label=pos_label, **columns
@@ -79,7 +78,7 @@ def score(
     if sample.query is None:
         return score_list(measure, sample)
     values = score_queries(measure, sample, empty)[0]
-    return math.fsum(values) / values.size
+    return math.fsum(values.tolist()) / values.size
 
 
 def check_empty(empty: object) -> None:
@@ -88,10 +87,14 @@ def check_empty(empty: object) -> None:
         raise ValueError(f"empty must be 'skip', 'zero' or 'one', got {empty!r}")
 
 
+def needs_two_classes(measure: Measure) -> bool:
+    """Say whether the measure is undefined on a single list with one true class."""
+    return measure.needs_both_classes or measure.kind == "scores"
+
+
 def lacks_a_class(measure: Measure, truth: Array) -> bool:
     """Say whether the measure needs two true classes on a single list, and has one."""
-    needs_two = measure.needs_both_classes or measure.kind == "scores"
-    return needs_two and truth.ndim == 1 and bool(truth.min() == truth.max())
+    return needs_two_classes(measure) and truth.ndim == 1 and bool(truth.min() == truth.max())
 
 
 def check_list(measure: Measure, sample: Sample) -> None:
@@ -112,20 +115,20 @@ def score_list(measure: Measure, sample: Sample) -> float:
 
 def score_queries(measure: Measure, sample: Sample, empty: Empty) -> tuple[Floats, Indices]:
     """Return the measure of each query that counts, and the index of one row of each."""
-    assert sample.query is not None
-    order = np.argsort(sample.query, kind="stable")
-    ordered = sample.take(order)
-    starts = np.flatnonzero(np.diff(sample.query[order], prepend=-1))
-    has_relevant = np.ones(starts.size, dtype=bool)
-    if sample.truth.ndim == 1 and sample.classes is None:
-        has_relevant = np.maximum.reduceat(ordered.truth, starts) > 0
+    truth, output, weight, query, _, money, classes = sample
+    assert query is not None
+    member = np.full(int(query.max()) + 1, -1)
+    member[query] = np.arange(query.size)
+    if truth.ndim == 1 and classes is None:
+        values = QueryScorer(measure, truth, query, weight, money)(output)
+        empty_query = np.bincount(query, truth > 0) == 0
+    else:  # with no positive class, no query is empty
+        values, empty_query = np.empty(member.size), np.zeros(member.size, dtype=bool)
+        for codes, lists in query_rows(query):
+            values[codes] = [sample.take(rows).score(measure) for rows in lists]
     fill = _EMPTY_VALUE[empty]
-    if fill is None and not has_relevant.any():
+    if fill is None and empty_query.all():
         raise ValueError("no query has a relevant row, so empty='skip' leaves nothing to score")
-
-    values = np.full(starts.size, fill or 0.0)
-    for q, (start, stop) in enumerate(pairwise([*starts.tolist(), order.size])):
-        if has_relevant[q]:
-            values[q] = ordered.take(slice(start, stop)).score(measure)
-    counted = has_relevant | (fill is not None)
-    return values[counted], order[starts[counted]]
+    values[empty_query] = fill or 0.0
+    counted = (member >= 0) & (~empty_query | (fill is not None))
+    return values[counted], member[counted]
