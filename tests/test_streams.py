@@ -11,7 +11,7 @@ from sklearn.preprocessing import scale
 from sklearn.utils import estimator_checks
 
 from structperf import StructRanker, StructSVC, available_losses, load, save
-from structperf.estimators import feeds, reservoir
+from structperf.streaming import feeds, reservoir
 from structperf.streaming.reservoir import Reservoir, Rows
 
 
