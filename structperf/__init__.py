@@ -4,14 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from structperf.losses import ConfusionLoss, Loss, RankingLoss
-from structperf.registry import (
+from structperf.losses.registry import (
     available_losses,
     available_measures,
-    available_solvers,
     get_loss,
     get_measure,
     register_loss,
-    register_solver,
 )
 
 if TYPE_CHECKING:
@@ -23,6 +21,12 @@ if TYPE_CHECKING:
     from structperf.estimators.svc import StructSVC
     from structperf.estimators.svc_cv import StructSVCCV
     from structperf.io.models.store import load, save
+    from structperf.registry import (
+        available_solvers,
+        available_surrogates,
+        register_solver,
+        register_surrogate,
+    )
 
 __version__ = "0.1.0"
 
@@ -40,17 +44,29 @@ __all__ = [
     "available_losses",
     "available_measures",
     "available_solvers",
+    "available_surrogates",
     "compare",
     "get_loss",
     "get_measure",
     "load",
     "register_loss",
     "register_solver",
+    "register_surrogate",
     "save",
 ]
 
 # These import scikit-learn, which takes a second; `structperf --help` should not wait for it.
-_SUBMODULES = ("baselines", "metrics", "plot", "testing")
+_SUBMODULES = (
+    "baselines",
+    "constraints",
+    "export",
+    "metrics",
+    "objectives",
+    "plot",
+    "registry",
+    "solvers",
+    "testing",
+)
 _HOMES = {
     "CalibratedRanker": "estimators.conversions",
     "ERMClassifier": "estimators.erm",
@@ -59,6 +75,10 @@ _HOMES = {
     "StructSVC": "estimators.svc",
     "StructSVCCV": "estimators.svc_cv",
     "ThresholdedRanker": "estimators.conversions",
+    "available_solvers": "registry",
+    "available_surrogates": "registry",
+    "register_solver": "registry",
+    "register_surrogate": "registry",
     "compare": "comparison",
     "load": "io.models.store",
     "save": "io.models.store",

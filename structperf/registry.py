@@ -1,4 +1,4 @@
-"""The names of measures and solvers, in one place. Each package keeps its own registry."""
+"""The names of measures, solvers and surrogates. Each package keeps its own registry."""
 
 from structperf._registry import PluginError, Registry
 from structperf.losses.registry import (
@@ -10,18 +10,28 @@ from structperf.losses.registry import (
     register_loss,
 )
 from structperf.solvers.registry import SOLVERS, available_solvers, get_solver, register_solver
+from structperf.surrogates.registry import (
+    SURROGATES,
+    available_surrogates,
+    get_surrogate,
+    register_surrogate,
+)
 
 __all__ = [
     "LOSSES",
     "SOLVERS",
+    "SURROGATES",
     "PluginError",
     "Registry",
     "available_losses",
     "available_measures",
     "available_solvers",
+    "available_surrogates",
     "get_loss",
     "get_measure",
     "get_solver",
+    "get_surrogate",
     "register_loss",
     "register_solver",
+    "register_surrogate",
 ]

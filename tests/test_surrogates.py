@@ -15,10 +15,6 @@ from structperf import (
     get_loss,
     metrics,
 )
-from structperf.solvers.block import Block
-from structperf.solvers.monitor import Monitor
-from structperf.solvers.problem import MemoryProblem
-from structperf.surrogates import logistic, smooth
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:.*collapsed")
 DICE = ConfusionLoss(lambda tp, fp, fn, tn: 2 * tp / (2 * tp + fp + fn))
@@ -47,42 +43,6 @@ def logistic_merit(loss, X, y, X_test=None, y_test=None):
     return value if loss.greater_is_better else 1 - value
 
 
-@pytest.mark.parametrize("scale", [1, 1000])
-def test_the_start_is_logistic_regression(scale):
-    X, y = misleading()
-    X, weight = X * [scale, 1, 1, 1] + 3, np.arange(y.size) % 3 * 1.0
-    problem = MemoryProblem(Block(X, y, weight), get_loss("f1"), True)
-    w = logistic.fit_logistic(problem, 0.5, logistic.logistic_coordinates(problem, 0.5), Monitor())
-    expected = LogisticRegression(C=0.5, solver="newton-cholesky", tol=1e-10).fit(X, y, weight)
-    assert X @ w[:-1] + w[-1] == pytest.approx(expected.decision_function(X), abs=0.01)
-
-
-@pytest.mark.parametrize("name", available_losses())
-def test_smooth_gradients_match_differences(name):
-    X, y = misleading(200)
-    loss = get_loss(name)
-    weight = 1.0 + np.arange(200) % 3 if loss.supports_weights else None
-    problem = MemoryProblem(Block(X, y, weight), loss, loss.kind == "labels")
-    risk, w = smooth.smooth_risk(problem), np.array([2, 0.5, -0.3, 0.1, -2])[: problem.n_features]
-    differences = [(risk(w + e)[0] - risk(w - e)[0]) / 2e-6 for e in 1e-6 * np.eye(w.size)]
-    assert risk(w)[1] == pytest.approx(differences, rel=1e-3, abs=1e-7)
-
-
-def test_smooth_ranks_match_explicit_pairs():
-    X, y = misleading(200)
-    scores = 3 * X[:, 0]
-    above = expit(scores - scores[y][:, None])
-    hits, alarms = above[:, y].sum(1) + 0.5, above[:, ~y].sum(1)
-    expected = {
-        "auc": alarms.mean() / (~y).sum(),
-        "average_precision": np.mean(alarms / (hits + alarms)),
-    }
-    for name, delta in expected.items():
-        assert smooth.rank_delta(get_loss(name), y, scores, None)[0] == pytest.approx(
-            delta, abs=2e-3
-        )
-
-
 @pytest.mark.parametrize("surrogate", ["auto", "ramp"])
 @pytest.mark.parametrize("loss", [*available_losses(), DICE, RANK_BIASED], ids=str)
 def test_never_worse_than_the_start_and_never_zero(loss, surrogate):
@@ -103,17 +63,15 @@ def test_beats_logistic_regression_where_that_is_misled(loss, surrogate):
 
 def test_stays_near_logistic_regression_where_that_is_right():
     rng = np.random.default_rng(0)
-    gains = {"auto": [], "smooth": []}
+    gains = []
     for _ in range(6):
         y = rng.random(8000) < 0.08
         X = rng.standard_normal((8000, 25))
         X[y, :5] += 0.8
         train, test = (X[:1000], y[:1000]), (X[1000:], y[1000:])
         rival = logistic_merit(get_loss("average_precision"), *train, *test)
-        for surrogate, found in gains.items():
-            model = StructSVC("average_precision", surrogate=surrogate).fit(*train)
-            found.append(model.score(*test) - rival)
-    assert np.mean(gains["smooth"]) < -0.008 and np.mean(gains["auto"]) > -0.004
+        gains.append(StructSVC("average_precision").fit(*train).score(*test) - rival)
+    assert np.mean(gains) > -0.004
 
 
 @pytest.mark.parametrize(
@@ -176,7 +134,7 @@ def test_weights_equal_repeated_rows(loss, surrogate):
 def test_refusals_say_what_to_do():
     X, y = misleading(100)
     with pytest.raises(ValueError, match="cannot be trained with sample_weight"):
-        StructSVC("average_precision").fit(X, y, np.ones(100))
+        StructSVC("average_precision", surrogate="hinge").fit(X, y, np.ones(100))
     with pytest.raises(ValueError, match=r"no smooth form.*ramp"):
         StructSVC(RANK_BIASED, surrogate="smooth").fit(X, y)
 

@@ -14,12 +14,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from structperf._typing import Floats, Matrix
 from structperf.baselines.base import RangeClassifier
+from structperf.baselines.columns import column_moments
 from structperf.baselines.dictionary import Splines, Stumps, learners_for
 from structperf.baselines.smoothed import SmoothedArea
 from structperf.estimators.base import X_FORMATS
 from structperf.estimators.transaction import all_or_nothing
 from structperf.losses import checks
-from structperf.solvers.columns import column_moments
 
 _CANDIDATES = 3
 _STEPS = 2.0 ** -np.arange(0, 8, 2)

@@ -12,9 +12,9 @@ from sklearn.utils import check_scalar
 
 from structperf._typing import Floats, Matrix
 from structperf.baselines.base import RangeClassifier
+from structperf.baselines.columns import column_moments
 from structperf.estimators.linear import LinearClassifier
 from structperf.estimators.transaction import all_or_nothing
-from structperf.solvers.columns import column_moments
 
 
 class GreedyPartialAUC(RangeClassifier, LinearClassifier):

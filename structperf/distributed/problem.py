@@ -14,13 +14,14 @@ from structperf._typing import Array, Floats, Indices, Matrix
 from structperf.distributed.partitions import Partitions
 from structperf.distributed.shortlist import oracle_scores
 from structperf.distributed.wire import Packed
-from structperf.losses.base import Loss
+from structperf.losses.base import Measure
 from structperf.losses.queries import Queries
+from structperf.losses.smooth.base import RowTerms
+from structperf.losses.target import Target
 from structperf.solvers.block import Block
 from structperf.solvers.problem import (
     DataProblem,
     Problem,
-    RowTerms,
     ask_oracle,
     sample_rows,
     strata,
@@ -40,26 +41,20 @@ class WorkerBlock(Block):
 class DaskProblem(DataProblem):
     """A loss on partitions of ``sizes`` rows, none of them empty and none splitting a query.
 
-    ``labels`` is a block of all the rows, in the partitions' order, but of no columns.
+    ``target`` is that of all the rows, in the partitions' order.
     """
 
     def __init__(
         self,
         blocks: Partitions,
         sizes: Indices,
-        labels: Block,
+        target: Target,
         n_columns: int,
-        loss: Loss,
+        loss: Measure,
         fit_intercept: bool,
     ) -> None:
-        self.blocks, self.labels, self.loss = blocks, labels, loss
-        self.y, self.weight = labels.y, labels.weight
-        self.n_columns, self.n_features = n_columns, n_columns + fit_intercept
-        self.spans = spans(sizes)
-        if labels.queries is not None:
-            self.n_queries, self.n_rows = len(labels.queries), labels.queries.rows.size
-        else:
-            self.n_rows = self.y.size if self.weight is None else float(self.weight.sum())
+        self.blocks, self.spans = blocks, spans(sizes)
+        self._describe(target, loss, n_columns, fit_intercept)
 
     @classmethod
     def build(
@@ -67,20 +62,19 @@ class DaskProblem(DataProblem):
         matrices: Partitions,
         sizes: Indices,
         n_columns: int,
-        loss: Loss,
-        y: Array,
-        weight: Floats | None = None,
-        codes: Indices | None = None,
+        loss: Measure,
+        target: Target,
         fit_intercept: bool = False,
     ) -> DaskProblem:
         """Join checked matrices with their rows' labels, weights and query codes."""
+        y, weight = target.y, target.weight
+        codes = None if target.queries is None else target.queries.codes
         each = [
             [None if column is None else column[rows] for rows in spans(sizes)]
             for column in (y, weight, codes)
         ]
         blocks = matrices.derive(_block, each=each)
-        labels = Block(np.empty((y.size, 0)), y, weight, _queries(y, codes))
-        return cls(blocks, sizes, labels, n_columns, loss, fit_intercept)
+        return cls(blocks, sizes, target, n_columns, loss, fit_intercept)
 
     def map(self, function: Callable[..., T], *args: Any) -> list[T]:
         return self.blocks.run(function, *args)
@@ -97,15 +91,10 @@ class DaskProblem(DataProblem):
     def sum_rows(self, terms: RowTerms, w: Floats) -> Floats:
         return self.total(sum_terms, terms, w)
 
-    def delta(self, w: Floats) -> float:
-        return self._ask(w, 0.0)[0]
-
     def _list_cut(self, w: Floats, margin: float) -> tuple[float, Floats]:
-        delta, g = self._ask(w, margin)
+        scores = oracle_scores(self.blocks, self.spans, self, w, margin)
+        delta, g = ask_oracle(self.loss, self.y, scores, margin, self.weight)
         return delta, self.gradient(g, w.size)
-
-    def _ask(self, w: Floats, margin: float) -> tuple[float, Floats]:
-        return ask_oracle(self.loss, self.y, oracle_scores(self, w, margin), margin, self.weight)
 
     def sample(self, rng: np.random.Generator, share: float) -> Problem:
         if share >= 1:
@@ -122,15 +111,15 @@ class DaskProblem(DataProblem):
         return DaskProblem(
             self.blocks.pick(filled).derive(_take, each=[local]),
             sizes[filled],
-            self.labels.take(rows),
+            self.target.take(rows),
             self.n_columns,
             self.loss if self.n_queries else self.loss.for_subsample(rows.size / self.y.size),
-            self.n_features > self.n_columns,
+            self.has_intercept,
         )
 
     @cached_property
     def _strata(self) -> list[Indices]:
-        return strata(self.labels)
+        return strata(self.target)
 
 
 def spans(sizes: Indices) -> list[slice]:
@@ -138,12 +127,8 @@ def spans(sizes: Indices) -> list[slice]:
     return [slice(*ends) for ends in pairwise([0, *np.cumsum(sizes).tolist()])]
 
 
-def _queries(y: Array, codes: Indices | None) -> Queries | None:
-    return None if codes is None else Queries(y, codes)
-
-
 def _block(X: Matrix, y: Array, weight: Floats | None, codes: Indices | None) -> Block:
-    return WorkerBlock(X, y, weight, _queries(y, codes))
+    return WorkerBlock(X, y, weight, None if codes is None else Queries(y, codes))
 
 
 def _take(block: Block, rows: Indices) -> Block:

@@ -7,42 +7,42 @@ one that it could have given on all the scores.
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from structperf._typing import Floats
+from structperf._typing import Array, Floats
+from structperf.distributed.partitions import Partitions
 from structperf.distributed.wire import Packed
-from structperf.losses.listwise import ListLoss
-from structperf.losses.table import TableLoss
+from structperf.losses.base import Loss
 from structperf.solvers.block import Block
-
-if TYPE_CHECKING:
-    from structperf.distributed.problem import DaskProblem
+from structperf.solvers.problem import DataProblem
 
 
-def oracle_scores(problem: DaskProblem, w: Floats, margin: float) -> Floats:
+def oracle_scores(
+    blocks: Partitions, spans: list[slice], problem: DataProblem, w: Floats, margin: float
+) -> Floats:
     """Return scores on which the oracle gives a most violated output at ``w``."""
     loss, (n_pos, n_neg) = problem.loss, problem.class_sizes
-    if isinstance(loss, TableLoss):
-        steepest = loss.steepest_false_alarm(n_pos, n_neg)
-        if math.isfinite(steepest):
-            floor = -margin * steepest / loss.score_units(n_pos, n_neg)[1] * (1 + 1e-9)
-            return _filled(problem, problem.blocks.run(_from_floor, w, floor), floor)
-    elif isinstance(loss, ListLoss) and problem.weight is None:
+    assert isinstance(loss, Loss)
+    floor = loss.lowest_false_alarm(n_pos, n_neg, margin)
+    if math.isfinite(floor):
+        return _filled(spans, blocks.run(_from_floor, w, floor), floor)
+    if problem.weight is None:
         needed = max(1, loss.negatives_needed(int(n_pos), int(n_neg)))
         if 2 * needed < n_neg:
-            return _with_top_negatives(problem, w, needed)
+            return _with_top_negatives(blocks, spans, problem.y, w, needed)
     return problem.scores(w)
 
 
-def _with_top_negatives(problem: DaskProblem, w: Floats, needed: int) -> Floats:
+def _with_top_negatives(
+    blocks: Partitions, spans: list[slice], y: Array, w: Floats, needed: int
+) -> Floats:
     """Ask each partition for a little over its share of the top, and again if it may hold more."""
-    labels = [problem.y[rows] for rows in problem.spans]
+    labels = [y[rows] for rows in spans]
     sizes = np.array([y.size - np.count_nonzero(y) for y in labels])
     fair = needed * sizes / sizes.sum()
     quotas = np.minimum(np.ceil(1.1 * fair + 5 * np.sqrt(fair) + 32), needed).astype(int)
-    answers = problem.blocks.run(_top, w, -math.inf, each=[quotas])
+    answers = blocks.run(_top, w, -math.inf, each=[quotas])
 
     received = np.concatenate(
         [
@@ -53,16 +53,16 @@ def _with_top_negatives(problem: DaskProblem, w: Floats, needed: int) -> Floats:
     last = -math.inf if received.size < needed else np.partition(received, -needed)[-needed]
     short = [i for i, (_, omitted) in enumerate(answers) if omitted > last and quotas[i] < needed]
     if short:
-        again = problem.blocks.pick(short).run(_top, w, last, each=[[needed] * len(short)])
+        again = blocks.pick(short).run(_top, w, last, each=[[needed] * len(short)])
         for i, answer in zip(short, again, strict=True):
             answers[i] = answer
-    return _filled(problem, [packed for packed, _ in answers], 0.0)
+    return _filled(spans, [packed for packed, _ in answers], 0.0)
 
 
-def _filled(problem: DaskProblem, answers: list[Packed], below: float) -> Floats:
+def _filled(spans: list[slice], answers: list[Packed], below: float) -> Floats:
     lowest = min(below, *(packed.values.min(initial=0.0) for packed in answers))
-    scores = np.full(problem.y.size, 2 * lowest - 1)
-    for packed, rows in zip(answers, problem.spans, strict=True):
+    scores = np.full(spans[-1].stop, 2 * lowest - 1)
+    for packed, rows in zip(answers, spans, strict=True):
         packed.write(scores[rows])
     return scores
 

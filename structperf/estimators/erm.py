@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 
@@ -24,7 +23,11 @@ from structperf.losses.curve import count_curve
 from structperf.losses.registry import get_loss, get_measure
 from structperf.metrics.threshold import best_threshold_on_curve
 from structperf.objectives.risks import SMOOTH_SURROGATES
-from structperf.solvers.columns import column_moments
+from structperf.penalties import Penalty
+from structperf.solvers.block import Block
+from structperf.solvers.lbfgs import minimise
+from structperf.solvers.monitor import Monitor
+from structperf.solvers.whitening import Whitening
 
 SURROGATES = (*SMOOTH_SURROGATES, "hinge")
 
@@ -47,10 +50,10 @@ class ERMClassifier(LinearClassifier):
     fit_intercept : bool
         The intercept is free, except that the hinge penalises it as ``LinearSVC`` does.
     tol : float
-        The largest gradient at which L-BFGS stops, on standardised features. The hinge is solved
-        by :class:`StructSVC`, to a relative gap of its square root.
+        L-BFGS stops when a step gains less than tol² of the objective, which leaves a gradient of
+        about tol. The hinge is solved by :class:`StructSVC`, to a relative gap of its square root.
     max_iter : int
-        Iterations of L-BFGS, or oracle calls for the hinge.
+        Evaluations of the risk, or oracle calls for the hinge.
     pos_label : optional
         The positive class; ``classes_[1]`` by default.
 
@@ -97,7 +100,7 @@ class ERMClassifier(LinearClassifier):
             X, positive, weight = X[kept], positive[kept], weight[kept]
         if self.cost == "balanced":
             shares = np.bincount(positive, weight) / weight.sum()
-            self.cost_, class_cost = float(shares[0]), 0.5 / shares
+            self.cost_, class_cost = min(float(shares[0]), 1.0), 0.5 / shares
         else:
             self.cost_ = float(self.cost)
             class_cost = 2 * np.array([1 - self.cost_, self.cost_])
@@ -196,37 +199,23 @@ class ERMClassifier(LinearClassifier):
         total: float,
         centred: bool,
     ) -> tuple[Floats, float]:
-        """Minimise ½‖w‖² + C·total·risk(Xw + b), with b free if ``centred`` and else 0.
+        """Minimise ½‖w‖² + C·total·risk(Xw + b), with b free if ``centred`` and else 0."""
+        block, d, scale = Block(X, share, share), X.shape[1], self.C * total
 
-        L-BFGS works in coordinates where the curvature of each is about 1. That leaves the
-        minimiser as it is, but makes the features' units and offsets harmless.
-        """
-        penalty = 1 / (self.C * total)
-        mean, variance = column_moments(X, share)
-        if not centred:
-            mean, variance = np.zeros(mean.size), variance + mean**2
-        unit = (variance > 0) / np.sqrt(variance + penalty)
+        def weighted_risk(w: Floats) -> tuple[float, Floats]:
+            value, g = risk(block.scores(w))
+            return scale * value, scale * block.gradient(g, w.size)
 
-        def model(point: Floats) -> tuple[Floats, float]:
-            coef = unit * point[:-1]
-            return coef, float(point[-1] - mean @ coef)
-
-        def objective(point: Floats) -> tuple[float, Floats]:
-            coef, intercept = model(point)
-            value, g = risk(X @ coef + intercept)
-            gradient = unit * (X.T @ g - mean * g.sum() + penalty * coef)
-            value += penalty * float(coef @ coef) / 2
-            return value, np.append(gradient, centred * g.sum())
-
-        options = {"gtol": self.tol, "ftol": 1e-15, "maxiter": self.max_iter, "maxls": 50}
-        options["maxfun"] = 50 * self.max_iter
-        start = np.zeros(mean.size + 1)
-        result = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
-        self.n_iter_ = int(result.nit)
+        monitor, whitening = Monitor(self.max_iter), Whitening.of(block, scale)
+        start = np.zeros(d + centred)
+        found = minimise(
+            weighted_risk, Penalty(n_columns=d), start, whitening, self.tol**2, monitor
+        )
+        self.n_iter_ = monitor.n_iter
         # A line search may stall on rounding just short of tol, which is no cause for alarm.
-        if self.n_iter_ >= self.max_iter or np.abs(result.jac).max() > max(self.tol, 1e-5):
+        if monitor.spent or found.gap > max(self.tol, 1e-5):
             self._warn_unconverged()
-        return model(result.x)
+        return found.w[:d], float(found.w[d:].sum())
 
     def _fit_hinge(
         self, loss: Loss, C: float, X: Matrix, positive: Bools, weight: Floats

@@ -12,19 +12,21 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from structperf import metrics
+from structperf._lazy import gathered, is_collection
 from structperf._typing import Array, Floats, Matrix
-from structperf.distributed import gathered, is_collection
 from structperf.estimators.base import X_FORMATS
 from structperf.estimators.linear import checked_scores, read_collections
 from structperf.estimators.structural import StructuralMixin, by_rows, can_stream, refuse_lazy_chunk
 from structperf.estimators.transaction import all_or_nothing
-from structperf.losses.base import Loss
+from structperf.losses.base import Measure
 from structperf.losses.queries import Queries
+from structperf.losses.target import Target
 from structperf.metrics.inputs import as_column, query_codes, relevance
 from structperf.solvers.block import Block
 from structperf.solvers.problem import DataProblem, MemoryProblem
 from structperf.solvers.search import Solver
 from structperf.streaming.feeds import QueryFeed
+from structperf.surrogates import Fit, Surrogate
 
 
 class StructRanker(StructuralMixin, BaseEstimator):
@@ -53,10 +55,10 @@ class StructRanker(StructuralMixin, BaseEstimator):
 
     def __init__(
         self,
-        loss: str | Loss = "ndcg",
+        loss: str | Measure = "ndcg",
         C: float = 1.0,
         solver: str | Solver = "one_slack",
-        surrogate: str = "auto",
+        surrogate: str | Surrogate = "auto",
         tol: float = 1e-3,
         max_iter: int = 10_000,
         max_time: float | None = None,
@@ -64,6 +66,10 @@ class StructRanker(StructuralMixin, BaseEstimator):
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: bool = False,
+        *,
+        l1_ratio: float = 0.0,
+        max_features: int | None = None,
+        monotonic_cst: Any = None,
     ) -> None:
         self.loss = loss
         self.C = C
@@ -76,6 +82,9 @@ class StructRanker(StructuralMixin, BaseEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.l1_ratio = l1_ratio
+        self.max_features = max_features
+        self.monotonic_cst = monotonic_cst
 
     @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike, qid: ArrayLike | None = None) -> Self:
@@ -83,6 +92,7 @@ class StructRanker(StructuralMixin, BaseEstimator):
         return self._fit_problem(self._problem(self._ranking_loss(), X, y, qid), qid is not None)
 
     @available_if(can_stream)
+    @all_or_nothing
     def partial_fit(self, X: Matrix, y: ArrayLike, qid: ArrayLike | None = None) -> Self:
         """Learn from one more chunk of a stream, in constant memory; needs ``solver="pegasos"``.
 
@@ -99,7 +109,7 @@ class StructRanker(StructuralMixin, BaseEstimator):
         labels = ranking_labels(grades, loss)
         ids = None if qid is None else as_column("qid", qid, labels.size)
         model = None if first else np.append(self.coef_, 0.0)
-        stream = self._open_stream(QueryFeed, loss, self.surrogate, X.shape[1], False, model)
+        stream = self._open_stream(QueryFeed, loss, self.surrogate, X, False, False, model)
         assert isinstance(stream.feed, QueryFeed)
         self._learn(stream, stream.feed.add(by_rows(X), labels, ids), self.C)
         self.coef_, self.intercept_ = stream.model[None, :-1].copy(), np.zeros(1)
@@ -136,13 +146,15 @@ class StructRanker(StructuralMixin, BaseEstimator):
         tags.target_tags.positive_only = True
         return tags
 
-    def _ranking_loss(self) -> Loss:
+    def _ranking_loss(self) -> Measure:
         loss = self._check_parameters([self.C], [self.surrogate])
         if loss.kind != "scores":
             raise ValueError(f"{loss.name} scores labels, not an order; use StructSVC for it")
         return loss
 
-    def _dask_problem(self, loss: Loss, X: Any, y: ArrayLike, qid: ArrayLike | None) -> DataProblem:
+    def _dask_problem(
+        self, loss: Measure, X: Any, y: ArrayLike, qid: ArrayLike | None
+    ) -> DataProblem:
         from structperf.distributed.problem import DaskProblem
         from structperf.distributed.training import with_whole_queries
 
@@ -152,9 +164,12 @@ class StructRanker(StructuralMixin, BaseEstimator):
             loss.check_size(labels.size)
         codes = np.zeros(labels.size, np.intp) if queries is None else queries.codes.astype(np.intp)
         rows, order = with_whole_queries(rows, codes)
-        return DaskProblem.build(*rows, loss, labels[order], None, codes[order])
+        labels = labels[order]
+        return DaskProblem.build(*rows, loss, Target(labels, None, Queries(labels, codes[order])))
 
-    def _problem(self, loss: Loss, X: Matrix, y: ArrayLike, qid: ArrayLike | None) -> DataProblem:
+    def _problem(
+        self, loss: Measure, X: Matrix, y: ArrayLike, qid: ArrayLike | None
+    ) -> DataProblem:
         if is_collection(X):
             return self._dask_problem(loss, X, y, qid)
         y, qid = gathered(y, qid)
@@ -171,13 +186,14 @@ class StructRanker(StructuralMixin, BaseEstimator):
             raise ValueError(
                 "there is nothing to order: in every query, all rows have one class or grade"
             )
-        w = self._train(problem, self.C, self.surrogate, self._previous_coef(problem.n_columns))
+        start = self._previous_coef(problem.n_columns)
+        w = self._train(problem, self.C, self.surrogate, None if start is None else Fit("", start))
         self.coef_, self.intercept_ = w.reshape(1, -1), np.zeros(1)
         self.n_queries_, self.by_query_ = problem.n_queries, by_query
         return self
 
 
-def ranking_labels(y: ArrayLike, loss: Loss) -> Array:
+def ranking_labels(y: ArrayLike, loss: Measure) -> Array:
     """Return checked grades, or for a measure of two classes, which rows are relevant."""
     grades = relevance(y)
     return grades if loss.graded else grades > 0

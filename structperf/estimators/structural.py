@@ -13,11 +13,13 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
+from structperf._lazy import is_collection
+from structperf._threads import blas_threads_for
 from structperf._typing import Floats, Matrix
-from structperf.distributed import is_collection
-from structperf.losses.base import Loss
+from structperf.losses.base import Measure
 from structperf.losses.checks import check_number
 from structperf.losses.registry import get_loss
+from structperf.penalties import Penalty, make_penalty
 from structperf.solvers.block import Block
 from structperf.solvers.monitor import Monitor
 from structperf.solvers.problem import DataProblem
@@ -25,7 +27,8 @@ from structperf.solvers.registry import get_solver
 from structperf.solvers.search import Settings, Solver
 from structperf.streaming.feeds import ClassFeed, QueryFeed
 from structperf.streaming.stream import Stream
-from structperf.surrogates import SURROGATES, Fit, train
+from structperf.surrogates import Fit, Surrogate, train
+from structperf.surrogates.registry import get_surrogate
 
 
 def can_stream(estimator: Any) -> bool:
@@ -49,7 +52,7 @@ def by_rows(X: Matrix) -> Matrix:
 class StructuralMixin:
     """Turns the shared parameters into a fit. :class:`StructSVC` documents them."""
 
-    loss: str | Loss
+    loss: str | Measure
     solver: str | Solver
     tol: float
     max_iter: int
@@ -57,14 +60,17 @@ class StructuralMixin:
     n_jobs: int | None
     random_state: Any
     verbose: bool
+    # Models pickled before these parameters existed lack them.
+    l1_ratio: float = 0.0
+    max_features: int | None = None
+    monotonic_cst: Any = None
 
-    def _check_parameters(self, Cs: list[Any], surrogates: list[Any]) -> Loss:
+    def _check_parameters(self, Cs: list[Any], surrogates: list[Any]) -> Measure:
         """Check the parameters before any data is read, and return the loss."""
         for C in Cs:
             check_number("C", C, 0, closed="(]")
         for surrogate in surrogates:
-            if surrogate not in SURROGATES:
-                raise ValueError(f"surrogate must be one of {SURROGATES}, got {surrogate!r}")
+            get_surrogate(surrogate)
         check_number("tol", self.tol, 0, closed="(]")
         if not isinstance(self.max_iter, Integral) or self.max_iter < 1:
             raise ValueError(f"max_iter must be an int >= 1, got {self.max_iter!r}")
@@ -85,17 +91,29 @@ class StructuralMixin:
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _settings(self, C: float, monitor: Monitor, seed: int) -> Settings:
-        rng = np.random.default_rng(seed)
-        return Settings(get_solver(self.solver), float(C), self.tol, monitor, rng)
+    def _penalty(self, n_columns: int) -> Penalty:
+        """Return the penalty on the coefficients of a problem of that width."""
+        names = getattr(self, "feature_names_in_", None)
+        return make_penalty(self.l1_ratio, self.max_features, self.monotonic_cst, n_columns, names)
+
+    def _settings(self, C: float, monitor: Monitor, seed: int, n_columns: int) -> Settings:
+        rng, penalty = np.random.default_rng(seed), self._penalty(n_columns)
+        return Settings(get_solver(self.solver), float(C), self.tol, monitor, rng, penalty)
 
     def _train(
-        self, problem: DataProblem, C: float, surrogate: str, start: Floats | None = None
+        self,
+        problem: DataProblem,
+        C: float,
+        surrogate: str | Surrogate,
+        previous: Fit | None = None,
     ) -> Floats:
         """Fit, set the attributes that report on it, and return the vector."""
-        previous = None if start is None else Fit(surrogate, start, np.nan, np.nan)
-        with Monitor(self.max_iter, self.max_time, bool(self.verbose)) as monitor:
-            fit = train(problem, surrogate, self._settings(C, monitor, self._seed()), previous)
+        with (
+            Monitor(self.max_iter, self.max_time, bool(self.verbose)) as monitor,
+            blas_threads_for(problem.n_dense_values),
+        ):
+            settings = self._settings(C, monitor, self._seed(), problem.n_columns)
+            fit = train(problem, surrogate, settings, previous)
         vars(self).pop("_stream", None)
         self.loss_, self.surrogate_ = problem.loss, fit.surrogate
         self.objective_, self.gap_ = float(fit.objective), float(fit.gap)
@@ -107,24 +125,29 @@ class StructuralMixin:
     def _open_stream(
         self,
         feed: type[ClassFeed] | type[QueryFeed],
-        loss: Loss,
-        surrogate: str,
-        n_columns: int,
+        loss: Measure,
+        surrogate: str | Surrogate,
+        X: Matrix,
+        weighted: bool,
         fit_intercept: bool,
         model: Floats | None,
     ) -> Stream:
         """Return the stream in progress or, if there is none for these parameters, a new one."""
         purpose = self.loss, surrogate, fit_intercept
-        if "_stream" not in vars(self) or self._stream[0] != purpose:
+        known, stream = vars(self).get("_stream", (None, None))
+        if known != purpose:
             rows = feed(np.random.default_rng(self._seed()))
             start = model if model is not None and model.any() else None
-            stream = Stream(rows, loss, surrogate, n_columns, fit_intercept, start)
-            self._stream: tuple[Any, Stream] = purpose, stream
-        return self._stream[1]
+            stream = Stream(rows, loss, surrogate, X.shape[1], fit_intercept, start)
+        stream.check(X, self._penalty(X.shape[1]), weighted)
+        self._stream: tuple[Any, Stream] = purpose, stream
+        return stream
 
     def _learn(self, stream: Stream, batches: Iterable[Block], C: float) -> None:
         """Learn from one chunk's batches, and set the attributes that report on the stream."""
-        stream.learn(batches, self._settings(C, Monitor(self.max_iter, self.max_time), 0))
+        monitor = Monitor(self.max_iter, self.max_time)
+        with blas_threads_for(0):  # a stream's sample is small
+            stream.learn(batches, self._settings(C, monitor, 0, stream.n_columns))
         self.loss_, self.surrogate_ = stream.loss, stream.surrogate
         self.objective_, self.gap_ = stream.objective, np.nan
         self.n_iter_, self.history_ = stream.n_iter, list(stream.history)

@@ -10,19 +10,21 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from structperf._lazy import is_collection
 from structperf._typing import Floats, Matrix
-from structperf.distributed import is_collection
 from structperf.estimators.base import X_FORMATS
 from structperf.estimators.linear import LinearClassifier, read_collections
 from structperf.estimators.structural import StructuralMixin, by_rows, can_stream, refuse_lazy_chunk
 from structperf.estimators.transaction import all_or_nothing
 from structperf.losses import checks
-from structperf.losses.base import Loss
+from structperf.losses.base import Measure
+from structperf.losses.target import Target
 from structperf.solvers.block import Block
 from structperf.solvers.problem import DataProblem, MemoryProblem
 from structperf.solvers.search import Solver
 from structperf.streaming.feeds import ClassFeed
-from structperf.surrogates.evaluation import operating_threshold
+from structperf.surrogates import Fit, Surrogate
+from structperf.surrogates.cuts import operating_threshold
 
 if TYPE_CHECKING:
     from structperf.distributed.problem import DaskProblem
@@ -45,9 +47,8 @@ class StructuralClassifier(StructuralMixin, LinearClassifier):
         return tags
 
     def _problem(
-        self, loss: Loss, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None
+        self, loss: Measure, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> MemoryProblem | DaskProblem:
-        self._check_weights_suit(loss, sample_weight)
         fit_intercept = self.fit_intercept and loss.kind == "labels"
         problem: MemoryProblem | DaskProblem
         if is_collection(X):
@@ -56,7 +57,7 @@ class StructuralClassifier(StructuralMixin, LinearClassifier):
             rows, labels, weights = read_collections(self, X, y, sample_weight=sample_weight)
             sample_weight = None if weights is None else weights.expanded()
             positive, weight = self._check_labels(labels.values, sample_weight, labels.codes)
-            problem = remote.DaskProblem.build(*rows, loss, positive, weight, None, fit_intercept)
+            problem = remote.DaskProblem.build(*rows, loss, Target(positive, weight), fit_intercept)
         else:
             X, positive, weight = self._check_training_data(X, y, sample_weight)
             block = Block(X, positive, weight, n_threads=self._n_threads)
@@ -64,21 +65,13 @@ class StructuralClassifier(StructuralMixin, LinearClassifier):
         loss.check_size(problem.n_rows)
         return problem
 
-    @staticmethod
-    def _check_weights_suit(loss: Loss, sample_weight: ArrayLike | None) -> None:
-        if sample_weight is not None and not loss.supports_weights:
-            raise ValueError(
-                f"{loss.name} cannot be trained with sample_weight; the confusion measures, auc, "
-                "partial_auc and pos_at_top can. Repeat the rows instead"
-            )
-
-    def _fit_problem(self, problem: DataProblem, C: float, surrogate: str) -> Self:
+    def _fit_problem(self, problem: DataProblem, C: float, surrogate: str | Surrogate) -> Self:
         d = problem.n_columns
-        start = self._previous_coef(d)
+        start, previous = self._previous_coef(d), None
         if start is not None:
             sign = 1.0 if self._positive_index == 1 else -1.0
-            start = sign * np.append(start, self.intercept_)[: problem.n_features]
-        w = self._train(problem, C, surrogate, start)
+            previous = Fit("", sign * np.append(start, self.intercept_)[: problem.n_features])
+        w = self._train(problem, C, surrogate, previous)
         self._set_model(w[:d], self._intercept(problem, w))
         return self
 
@@ -99,7 +92,7 @@ class StructSVC(StructuralClassifier):
         The weight of the risk in J(w) = ½‖w‖² + C·n·R(w). 1 suits standardised features.
     solver : {"one_slack", "cutting_plane", "pegasos"}, a plugin's name or a function
         Minimises the convex problems of the hinge and ramp surrogates.
-    surrogate : {"auto", "hinge", "ramp", "smooth"}, default="auto"
+    surrogate : {"auto", "hinge", "ramp", "smooth"}, a plugin's name or a Surrogate
         ``"hinge"`` is the convex structural SVM. ``"ramp"`` and ``"smooth"`` follow the measure
         more closely, from a logistic fit. ``"auto"`` takes the best for the measure's family.
     fit_intercept : bool, default=True
@@ -120,6 +113,14 @@ class StructSVC(StructuralClassifier):
         Seeds the batches of ``"pegasos"``. The other solvers are deterministic.
     verbose : bool, default=False
         Whether to show a progress bar on stderr.
+    l1_ratio : float, default=0.0
+        The lasso's share of the penalty, from 0 to 1. It sets some coefficients to exactly 0, the
+        more the smaller C is.
+    max_features : int, optional
+        The most features to use; the other coefficients are exactly 0.
+    monotonic_cst : array-like or dict, optional
+        1 for a feature that may only raise the score of ``pos_label``, −1 for one that may only
+        lower it, else 0. A dict gives them by column name.
 
     Attributes
     ----------
@@ -142,10 +143,10 @@ class StructSVC(StructuralClassifier):
 
     def __init__(
         self,
-        loss: str | Loss = "f1",
+        loss: str | Measure = "f1",
         C: float = 1.0,
         solver: str | Solver = "one_slack",
-        surrogate: str = "auto",
+        surrogate: str | Surrogate = "auto",
         fit_intercept: bool = True,
         tol: float = 1e-3,
         max_iter: int = 10_000,
@@ -155,6 +156,10 @@ class StructSVC(StructuralClassifier):
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: bool = False,
+        *,
+        l1_ratio: float = 0.0,
+        max_features: int | None = None,
+        monotonic_cst: Any = None,
     ) -> None:
         self.loss = loss
         self.C = C
@@ -169,6 +174,9 @@ class StructSVC(StructuralClassifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.l1_ratio = l1_ratio
+        self.max_features = max_features
+        self.monotonic_cst = monotonic_cst
 
     @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -177,6 +185,7 @@ class StructSVC(StructuralClassifier):
         return self._fit_problem(self._problem(loss, X, y, sample_weight), self.C, self.surrogate)
 
     @available_if(can_stream)
+    @all_or_nothing
     def partial_fit(
         self,
         X: Matrix,
@@ -191,7 +200,6 @@ class StructSVC(StructuralClassifier):
         that model.
         """
         loss = self._check_parameters([self.C], [self.surrogate])
-        self._check_weights_suit(loss, sample_weight)
         refuse_lazy_chunk(X)
         first = not hasattr(self, "coef_")
         X, labels = validate_data(self, X, y, reset=first, **X_FORMATS)
@@ -214,7 +222,7 @@ class StructSVC(StructuralClassifier):
         sign = 1.0 if self._positive_index == 1 else -1.0
         model = None if first else sign * np.append(self.coef_, self.intercept_)
         stream = self._open_stream(
-            ClassFeed, loss, self.surrogate, X.shape[1], self.fit_intercept, model
+            ClassFeed, loss, self.surrogate, X, weight is not None, self.fit_intercept, model
         )
         assert isinstance(stream.feed, ClassFeed)
         batches = stream.feed.add(by_rows(X), positive, weight, stream.takes_steps)

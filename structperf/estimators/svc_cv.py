@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
+from structperf._lazy import gathered
+from structperf._threads import blas_threads_for
 from structperf._typing import Floats, Indices, Matrix
-from structperf.distributed import gathered
+from structperf.decisions.folds import make_folds, most_folds, varies
 from structperf.estimators.svc import StructuralClassifier
 from structperf.estimators.transaction import all_or_nothing
-from structperf.losses.base import Loss
+from structperf.losses.base import Measure
 from structperf.solvers.monitor import Monitor
 from structperf.solvers.problem import MemoryProblem
 from structperf.solvers.search import Solver
 from structperf.surrogates import train
-from structperf.surrogates.evaluation import merit
 
 if TYPE_CHECKING:
     from structperf.distributed.problem import DaskProblem
@@ -58,7 +58,7 @@ class StructSVCCV(StructuralClassifier):
 
     def __init__(
         self,
-        loss: str | Loss = "f1",
+        loss: str | Measure = "f1",
         Cs: int | Sequence[float] = 5,
         cv: Any = 5,
         solver: str | Solver = "one_slack",
@@ -71,6 +71,10 @@ class StructSVCCV(StructuralClassifier):
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: bool = False,
+        *,
+        l1_ratio: float = 0.0,
+        max_features: int | None = None,
+        monotonic_cst: Any = None,
     ) -> None:
         self.loss = loss
         self.Cs = Cs
@@ -85,6 +89,9 @@ class StructSVCCV(StructuralClassifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.l1_ratio = l1_ratio
+        self.max_features = max_features
+        self.monotonic_cst = monotonic_cst
 
     @all_or_nothing
     def fit(
@@ -102,9 +109,10 @@ class StructSVCCV(StructuralClassifier):
         self.Cs_ = np.unique(np.array(Cs, dtype=np.float64))
 
         folds, seed = self._folds(problem, *gathered(groups)), self._seed()
-        paths = Parallel(self.n_jobs, prefer="threads")(
-            delayed(self._path)(problem, fold, surrogates, seed) for fold in folds
-        )
+        with blas_threads_for(problem.n_dense_values):
+            paths = Parallel(self.n_jobs, prefer="threads")(
+                delayed(self._path)(problem, fold, surrogates, seed) for fold in folds
+            )
         scores = np.stack([scores for scores, _ in paths], axis=1)
         self.scores_ = dict(zip(surrogates, scores, strict=True))
         if n_short := sum(count for _, count in paths):
@@ -129,23 +137,12 @@ class StructSVCCV(StructuralClassifier):
     def _folds(
         self, problem: MemoryProblem | DaskProblem, groups: Any
     ) -> list[tuple[Indices, Indices]]:
-        y, cv = problem.y, self.cv
-        X = problem.block.X if isinstance(problem, MemoryProblem) else problem.labels.X
-        if isinstance(cv, Integral):
-            rarer = int(np.bincount(y).min())
-            if rarer < 2:
-                raise ValueError("cross-validation needs 2 rows of each class; one class has 1")
-            cv = min(int(cv), rarer)
-        counted = np.ones(y.size, dtype=bool) if problem.weight is None else problem.weight > 0
-        folds = [
-            (rows[counted[rows]], held[counted[held]])
-            for rows, held in (
-                map(np.asarray, fold)
-                for fold in check_cv(cv, y, classifier=True).split(X, y, groups)
-            )
-        ]
+        y, weight = problem.y, problem.weight
+        if isinstance(self.cv, Integral) and most_folds(y, weight, None) < 2:
+            raise ValueError("cross-validation needs 2 rows of each class; one class has 1")
+        folds = make_folds(self.cv, y, weight=weight, groups=groups)
         # A fold with one class on either side can be neither trained nor compared.
-        folds = [fold for fold in folds if all(0 < y[rows].sum() < rows.size for rows in fold)]
+        folds = [fold for fold in folds if all(varies(y, rows) for rows in fold)]
         if not folds:
             raise ValueError("every fold has only one class in its training or its held-out rows")
         return folds
@@ -164,7 +161,9 @@ class StructSVCCV(StructuralClassifier):
             fit = None
             for j, C in enumerate(self.Cs_):
                 monitor = Monitor(self.max_iter, self.max_time)
-                fit = train(problem, surrogate, self._settings(C, monitor, seed), fit)
+                fit = train(
+                    problem, surrogate, self._settings(C, monitor, seed, problem.n_columns), fit
+                )
                 n_short += bool(monitor.spent)
-                scores[i, j] = merit(held_out, fit.w) + (not whole.loss.greater_is_better)
+                scores[i, j] = held_out.evaluate(fit.w) + (not whole.loss.greater_is_better)
         return scores, n_short

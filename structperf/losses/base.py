@@ -35,6 +35,8 @@ class Measure:
         What ``y`` may be: two classes (or grades), K classes, or an n × L indicator.
     needs_amount : bool
         Whether :meth:`score` takes the rows' ``money`` as a keyword.
+    has_oracle : bool
+        Whether it is a :class:`Loss`, which the hinge and the ramp need.
     """
 
     name: str = ""
@@ -44,6 +46,8 @@ class Measure:
     needs_both_classes: bool = False
     tasks: tuple[str, ...] = ("binary",)
     needs_amount: bool = False
+    has_oracle: bool = False
+    supports_weights: bool = False
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
@@ -76,6 +80,16 @@ class Measure:
         shorter than ``k`` and may have no other row. Users call :func:`structperf.metrics.score`.
         """
         raise NotImplementedError(f"{self.name} does not define score")
+
+    def evaluate(self, y: Array, scores: Floats, weight: Floats | None = None) -> float:
+        """Return the measure of real scores, negated where lower is better. Labels cut at 0."""
+        value = self.score(y, scores > 0 if self.kind == "labels" else scores, weight)
+        return float(value if self.greater_is_better else -value)
+
+    @property
+    def evaluates_weights(self) -> bool:
+        """Whether :meth:`evaluate` takes weights."""
+        return True
 
     def for_subsample(self, share: float) -> Self:
         """Return the measure that stands in for this one on a random ``share`` of the rows."""
@@ -111,7 +125,7 @@ class Loss(Measure):
         Whether :meth:`most_violated` takes a ``sample_weight`` keyword.
     """
 
-    supports_weights: bool = False
+    has_oracle = True
 
     def delta(self, y: ArrayLike, output: ArrayLike) -> float:
         """Return Δ(ideal, output) in [0, 1]. ``output`` is labels, or row indices best first."""
@@ -155,6 +169,25 @@ class Loss(Measure):
         if self.kind == "labels":
             return 1.0 - self.delta(y, output.astype(np.intp))
         return 1.0 - self.delta(y, np.lexsort((y, -output)))
+
+    def evaluate(self, y: Array, scores: Floats, weight: Floats | None = None) -> float:
+        if type(self).score is not Loss.score:
+            return super().evaluate(y, scores, weight)
+        # A plugin that has only an oracle to go by.
+        extra: dict[str, Any] = {} if weight is None else {"sample_weight": weight}
+        return 1 - float(self.most_violated(y, scores, margin=0.0, **extra)[0])
+
+    @property
+    def evaluates_weights(self) -> bool:
+        return self.supports_weights or type(self).score is not Loss.score
+
+    def negatives_needed(self, n_pos: int, n_neg: int) -> int:
+        """Return how many of the top negatives can be in the oracle's answer."""
+        return n_neg
+
+    def lowest_false_alarm(self, n_pos: float, n_neg: float, margin: float) -> float:
+        """Return a score below which no negative is in the oracle's answer."""
+        return -np.inf
 
     def _output(self, scores: Floats) -> Array:
         if self.kind == "labels":

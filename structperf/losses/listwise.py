@@ -11,20 +11,18 @@ from structperf._threads import map_ranges
 from structperf._typing import Array, Floats, Indices, Matrix
 from structperf.losses import checks
 from structperf.losses.base import Loss, weighted_row_sum
+from structperf.losses.orders import OrderMeasure
 from structperf.losses.queries import Queries
 from structperf.oracles.base import ListOracle
 from structperf.oracles.lists import pack_keys, solve_list, solve_queries, unpack_keys
 
 
-class ListLoss(Loss):
+class ListLoss(OrderMeasure, Loss):
     """A loss over orders. It checks and sorts; a subclass defines three methods.
 
     They are :meth:`oracle`, :meth:`order_delta` and :meth:`order_coefficients`. A list with one
     grade has nothing to order: Δ and g are 0, and none of the three is called.
     """
-
-    kind = "scores"
-    needs_both_classes = True
 
     def oracle(self) -> ListOracle:
         """Return the compiled oracle."""
@@ -48,18 +46,6 @@ class ListLoss(Loss):
             g[lower] += n_here - np.cumsum(here)[lower]
             n_pairs += int(n_here) * int(np.count_nonzero(lower))
         return g / n_pairs
-
-    def negatives_needed(self, n_pos: int, n_neg: int) -> int:
-        """Return how many of the top negatives can be in the answer; the rest go unsorted."""
-        return n_neg
-
-    def smooth_worth(self, hits: Floats, alarms: Floats, n_pos: float, n_neg: float) -> Floats:
-        """Return what a positive earns, smoothly; the measure is about the mean over positives.
-
-        ``hits`` and ``alarms`` are fractional counts: the positives down to this one, itself
-        included, and the negatives above it. Defining this gives the loss the smooth surrogate.
-        """
-        raise NotImplementedError(f"{self.name} has no smooth form")
 
     def delta(self, y: ArrayLike, output: ArrayLike) -> float:
         labels = self._labels(y)

@@ -8,15 +8,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from structperf._typing import Array, Floats
+from structperf._typing import Array, Floats, Indices
 from structperf.losses import ranks
 from structperf.losses.checks import check_cutoff, cutoff_rows
 from structperf.losses.curve import count_curve
 from structperf.losses.listwise import ListLoss
+from structperf.losses.orders import rows_at
 from structperf.losses.registry import register_loss
+from structperf.losses.smooth.credit import Ranks
 from structperf.oracles.base import ListOracle
 from structperf.oracles.graded import GainOracle
 from structperf.oracles.interleave import PrecisionOracle, ReciprocalRankOracle
@@ -47,8 +50,8 @@ class AveragePrecision(ListLoss):
         rank = np.flatnonzero(ranked) + 1
         return 1 - float(np.mean(np.arange(1, rank.size + 1) / rank))
 
-    def smooth_worth(self, hits: Floats, alarms: Floats, n_pos: float, n_neg: float) -> Floats:
-        return hits / (hits + alarms)
+    def smooth_credit(self, ranks: Ranks) -> Floats:
+        return ranks.hits / ranks.rank
 
     def score(self, y: Array, output: Array, weight: Floats | None = None) -> float:
         _, tp, fp = count_curve(y, output, weight)
@@ -94,6 +97,11 @@ class _TopWeighted(ListLoss):
             return math.inf
         return cutoff_rows(self.k, n if weight is None else math.fsum(weight))
 
+    def _within_depth(self, ranks: Ranks) -> Any:
+        if self.k is None:
+            return 1.0
+        return ranks.within(ranks.rank, rows_at(self.k, ranks.n_pos + ranks.n_neg))
+
 
 @register_loss("mrr")
 @dataclass(frozen=True)
@@ -115,10 +123,8 @@ class ReciprocalRank(_TopWeighted):
         rank = int(np.argmax(ranked)) + 1
         return 1 - 1 / rank if rank <= self._depth(ranked.size) else 1.0
 
-    def smooth_worth(self, hits: Floats, alarms: Floats, n_pos: float, n_neg: float) -> Floats:
-        rank = hits + alarms
-        within = ranks.soft_cutoff(rank, self._depth(round(n_pos + n_neg)))
-        return n_pos * ranks.soft_cutoff(hits, 1) * within / rank
+    def smooth_credit(self, ranks: Ranks) -> Floats:
+        return ranks.n_pos * ranks.within(ranks.hits, 1) * self._within_depth(ranks) / ranks.rank
 
     def score(self, y: Array, output: Array, weight: Floats | None = None) -> float:
         if not y.any():
@@ -170,10 +176,17 @@ class DCG(_TopWeighted):
         ideal = np.sort(gains)[::-1][:depth]
         return float(np.clip((ideal - gains[:depth]) @ discount / (ideal @ discount), 0, 1))
 
-    def smooth_worth(self, hits: Floats, alarms: Floats, n_pos: float, n_neg: float) -> Floats:
-        depth, rank = self._depth(round(n_pos + n_neg)), hits + alarms
-        ideal = np.sum(1 / np.log2(np.arange(2, min(n_pos, depth) + 2)))
-        return ranks.soft_cutoff(rank, depth) * n_pos / (ideal * np.log2(1 + rank))
+    def smooth_credit(self, ranks: Ranks) -> Floats:
+        return self._within_depth(ranks) / np.log2(1 + ranks.rank)
+
+    def smooth_shares(self, grades: Floats, weight: Floats, starts: Indices, n: Any) -> Floats:
+        sizes = np.diff(starts, append=weight.size)
+        gains = self._relative_gains(grades, np.repeat(grades[starts], sizes))
+        before = np.cumsum(weight) - weight
+        before -= np.repeat(before[starts], sizes)
+        depth = np.inf if self.k is None else rows_at(self.k, np.repeat(n, sizes))
+        discounts = ranks.discount_sums(before, np.clip(depth - before, 0, weight))
+        return gains * weight / np.repeat(np.add.reduceat(gains * discounts, starts), sizes)
 
     def score(self, y: Array, output: Array, weight: Floats | None = None) -> float:
         grades = y.astype(np.float64)
@@ -187,10 +200,10 @@ class DCG(_TopWeighted):
             )
         return total
 
-    def _relative_gains(self, y: Array) -> Floats:
-        """Return the gains over a common factor that keeps them within [0, 1]."""
+    def _relative_gains(self, y: Array, top: Any = None) -> Floats:
+        """Return the gains over that of the ``top`` grade, by default the highest."""
         grades = y.astype(np.float64)
-        top = grades.max()
+        top = grades.max() if top is None else top
         if self.gain == "linear":
             return grades / top
         return np.exp2(grades - top) * (np.expm1(-np.log(2) * grades) / np.expm1(-np.log(2) * top))

@@ -128,8 +128,3 @@ def _running_discount(stop: Floats) -> Floats:
         smooth -= (_discount(x + 1) - _discount(x)) / 24
         total[far] += smooth[1:] - smooth[0]
     return total + (stop - whole) * _discount(whole + 1)
-
-
-def soft_cutoff(rank: Floats, depth: float) -> Floats:
-    """Return a smooth stand-in for ``rank <= depth``: a sigmoid in the rank's logarithm."""
-    return 1 / (1 + (rank / (depth + 0.5)) ** 4)

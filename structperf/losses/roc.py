@@ -13,6 +13,7 @@ from structperf.losses.curve import count_curve
 from structperf.losses.listwise import ListLoss
 from structperf.losses.operating_point import OperatingPoint
 from structperf.losses.registry import register_loss
+from structperf.losses.smooth.credit import Ranks
 from structperf.oracles.base import ListOracle
 from structperf.oracles.roc import BandOracle, TopNegativeOracle, mean_height
 
@@ -36,8 +37,8 @@ class AUC(ListLoss):
     def order_delta(self, ranked: Array) -> float:
         return _band_delta(ranked, 0.0, 1.0)
 
-    def smooth_worth(self, hits: Floats, alarms: Floats, n_pos: float, n_neg: float) -> Floats:
-        return 1 - alarms / n_neg
+    def smooth_credit(self, ranks: Ranks) -> Floats:
+        return 1 - ranks.alarms / ranks.n_neg
 
     def score(self, y: Array, output: Array, weight: Floats | None = None) -> float:
         curve = count_curve(y, output, weight)
@@ -98,13 +99,13 @@ class PartialAUC(ListLoss):
     def order_delta(self, ranked: Array) -> float:
         return _band_delta(ranked, self.alpha, self.beta)
 
-    def smooth_worth(self, hits: Floats, alarms: Floats, n_pos: float, n_neg: float) -> Floats:
+    def smooth_credit(self, ranks: Ranks) -> Floats:
         band = self.beta - self.alpha
 
         def past(edge: float) -> Floats:
-            """The false positive rate beyond an edge, with the corner rounded."""
-            soft = 0.1 * min(edge, band)
-            excess = alarms / n_neg - edge
+            """The false positive rate beyond an edge, with a tenth of the corner rounded."""
+            soft = 0.1 * min(edge, band) * ranks.softness
+            excess = ranks.alarms / ranks.n_neg - edge
             return soft * np.logaddexp(0, excess / soft) if soft else excess
 
         return 1 - (past(self.alpha) - past(self.beta)) / band
@@ -148,8 +149,10 @@ class PosAtTop(ListLoss):
     def order_delta(self, ranked: Array) -> float:
         return 1 - int(np.argmin(ranked)) / int(np.count_nonzero(ranked))
 
-    def smooth_worth(self, hits: Floats, alarms: Floats, n_pos: float, n_neg: float) -> Floats:
-        return 1 / (1 + alarms)
+    def smooth_credit(self, ranks: Ranks) -> Floats:
+        # The slow fall of 1 / place lets positives far from the top still count.
+        place, softness = 1 + ranks.alarms, ranks.softness
+        return softness / place + (1 - softness) * ranks.within(place, 1)
 
     def order_coefficients(self, ranked: Array) -> Floats:
         counted = np.zeros(np.count_nonzero(~ranked))

@@ -1,4 +1,4 @@
-"""Measures of an order that are scored but not trained for. Each costs one sort."""
+"""Measures of an order that have a smooth form but no oracle. Scoring costs one sort."""
 
 from __future__ import annotations
 
@@ -10,19 +10,19 @@ import numpy as np
 from scipy.special import gammaln
 
 from structperf._typing import Array, Floats
-from structperf.losses.base import Measure
 from structperf.losses.checks import check_cutoff, check_number, cutoff_rows
 from structperf.losses.curve import count_curve
+from structperf.losses.operating_point import OperatingPoint
+from structperf.losses.orders import OrderMeasure, rows_at
 from structperf.losses.registry import register_loss
+from structperf.losses.smooth.credit import Ranks
 from structperf.losses.table import ratio
+from structperf.losses.top import PrecisionAtK
 
 # A rate that meets its constraint exactly must not miss it through rounding in a sum of weights.
 _SLACK = 1e-12
-
-
-class _OrderMeasure(Measure):
-    kind = "scores"
-    needs_both_classes = True
+# The best cut keeps clear of a soft limit, so a limit is made four times as sharp as a cut-off.
+_LIMIT_WIDTH = 0.25
 
 
 class _Blocks(NamedTuple):
@@ -58,12 +58,15 @@ def _top_rows(k: int | float, y: Array, weight: Floats | None) -> float:
 
 @register_loss("auc_pr")
 @dataclass(frozen=True)
-class AucPr(_OrderMeasure):
+class AucPr(OrderMeasure):
     """The area under the precision-recall curve, with TP rising continuously between its points.
 
     A positive at rank r below f negatives adds (1 − f·ln(r / (r − 1))) / P. Straight lines
     between the points would overstate the area. Ties give the expected value over their orders.
     """
+
+    def smooth_credit(self, ranks: Ranks) -> Floats:
+        return (ranks.hits - 0.5) / (ranks.rank - 0.5 + 1e-12)  # the precision halfway up the step
 
     def score(self, y: Array, output: Array, weight: Floats | None = None) -> float:
         blocks = _positive_blocks(y, output, weight)
@@ -95,7 +98,7 @@ def _mean_log_gap(start: Floats, count: Floats) -> Floats:
 
 @register_loss("local_auc")
 @dataclass(frozen=True)
-class LocalAuc(_OrderMeasure):
+class LocalAuc(OrderMeasure):
     """The share of (positive, negative) pairs whose positive is ahead and in the top ``k`` rows.
 
     With ``k=1.0`` it is the AUC. Ties give the expected value over their orders.
@@ -105,6 +108,10 @@ class LocalAuc(_OrderMeasure):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "k", check_cutoff(self.k))
+
+    def smooth_credit(self, ranks: Ranks) -> Floats:
+        k = rows_at(self.k, ranks.n_pos + ranks.n_neg)
+        return ranks.within(ranks.rank, k) * (1 - ranks.alarms / ranks.n_neg)
 
     def score(self, y: Array, output: Array, weight: Floats | None = None) -> float:
         blocks = _positive_blocks(y, output, weight)
@@ -119,13 +126,20 @@ class LocalAuc(_OrderMeasure):
 
 @register_loss("recall_at_fpr")
 @dataclass(frozen=True)
-class RecallAtFpr(_OrderMeasure):
+class RecallAtFpr(OrderMeasure):
     """The highest recall of a threshold whose false-positive rate is at most ``max_fpr``."""
 
     max_fpr: float = 0.1
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "max_fpr", check_number("max_fpr", self.max_fpr, 0, 1))
+
+    def negatives_needed(self, n_pos: int, n_neg: int) -> int:
+        return min(int(self.max_fpr * n_neg) + 1, n_neg)
+
+    def smooth_credit(self, ranks: Ranks) -> Floats:
+        allowed = np.floor(self.max_fpr * ranks.n_neg * (1 + _SLACK))
+        return ranks.within(1 + ranks.alarms, 1 + allowed)
 
     def score(self, y: Array, output: Array, weight: Floats | None = None) -> float:
         _, tp, fp = count_curve(y, output, weight)
@@ -135,13 +149,20 @@ class RecallAtFpr(_OrderMeasure):
 
 @register_loss("precision_at_recall")
 @dataclass(frozen=True)
-class PrecisionAtRecall(_OrderMeasure):
+class PrecisionAtRecall(OrderMeasure):
     """The highest precision of a threshold whose recall is at least ``min_recall``."""
 
     min_recall: float = 0.8
 
+    at_best_cut = True
+
     def __post_init__(self) -> None:
         object.__setattr__(self, "min_recall", check_number("min_recall", self.min_recall, 0, 1))
+
+    def smooth_credit(self, ranks: Ranks) -> Floats:
+        allowed = np.floor((1 - self.min_recall + _SLACK) * ranks.n_pos)
+        met = ranks.within(1 + ranks.n_pos - ranks.hits, 1 + allowed, width=_LIMIT_WIDTH)
+        return met * ranks.hits / ranks.rank
 
     def score(self, y: Array, output: Array, weight: Floats | None = None) -> float:
         _, tp, fp = count_curve(y, output, weight)
@@ -149,18 +170,54 @@ class PrecisionAtRecall(_OrderMeasure):
         return float(np.max(tp[first:] / (tp[first:] + fp[first:])))
 
 
+@register_loss("recall_at_precision")
+@dataclass(frozen=True)
+class RecallAtPrecision(OrderMeasure):
+    """The highest recall of a threshold whose precision is at least ``min_precision``, or 0."""
+
+    min_precision: float = 0.5
+
+    at_best_cut = True
+
+    def __post_init__(self) -> None:
+        limit = check_number("min_precision", self.min_precision, 0, 1)
+        object.__setattr__(self, "min_precision", limit)
+
+    def smooth_credit(self, ranks: Ranks) -> Floats:
+        allowed = ranks.hits * (1 - self.min_precision) / max(self.min_precision, _SLACK)
+        # The allowance is no whole number, so a row over it may be over by much less than one.
+        slack = 0.1 + 0.4 * ranks.softness
+        met = ranks.within(1 + ranks.alarms, 1 + allowed, slack, _LIMIT_WIDTH)
+        return met * ranks.hits / ranks.n_pos
+
+    def score(self, y: Array, output: Array, weight: Floats | None = None) -> float:
+        _, tp, fp = count_curve(y, output, weight)
+        met = tp >= self.min_precision * (tp + fp) * (1 - _SLACK)
+        return float(tp.max(where=met, initial=0.0) / tp[-1])
+
+
 @register_loss("enrichment_factor")
 @dataclass(frozen=True)
-class EnrichmentFactor(_OrderMeasure):
+class EnrichmentFactor(OrderMeasure):
     """Precision in the top ``k`` rows over the share of positives; a random order gives 1.
 
-    Ties give the expected value over their orders.
+    Ties give the expected value over their orders. Δ is the share of the best order's value that
+    is lost.
     """
 
     k: int | float = 0.01
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "k", check_cutoff(self.k))
+
+    def operating_point(self) -> OperatingPoint:
+        return PrecisionAtK(self.k).operating_point()
+
+    def negatives_needed(self, n_pos: int, n_neg: int) -> int:
+        return PrecisionAtK(self.k).negatives_needed(n_pos, n_neg)
+
+    def smooth_credit(self, ranks: Ranks) -> Floats:
+        return PrecisionAtK(self.k).smooth_credit(ranks)
 
     def score(self, y: Array, output: Array, weight: Floats | None = None) -> float:
         blocks = _positive_blocks(y, output, weight)
@@ -172,7 +229,7 @@ class EnrichmentFactor(_OrderMeasure):
 
 @register_loss("bedroc")
 @dataclass(frozen=True)
-class Bedroc(_OrderMeasure):
+class Bedroc(OrderMeasure):
     """Σ exp(−alpha·rank / n) over the positives, scaled from 0 (worst order) to 1 (best).
 
     Ties give the expected value over their orders.
@@ -182,6 +239,13 @@ class Bedroc(_OrderMeasure):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "alpha", check_number("alpha", self.alpha, 0, closed="()"))
+
+    def smooth_credit(self, ranks: Ranks) -> Floats:
+        rate = self.alpha / (ranks.n_pos + ranks.n_neg)
+        # A row fills the unit of rank before its own, which begins at −½ for the lightest.
+        mass = np.exp(-rate * np.maximum(ranks.rank - 1, -1 / rate)) * -np.expm1(-rate)
+        of_best = ranks.n_pos * mass / -np.expm1(-rate * ranks.n_pos)
+        return (of_best - np.exp(-rate * ranks.n_neg)) / -np.expm1(-rate * ranks.n_neg)
 
     def score(self, y: Array, output: Array, weight: Floats | None = None) -> float:
         blocks = _positive_blocks(y, output, weight)

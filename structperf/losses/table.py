@@ -9,6 +9,9 @@ from structperf._typing import Array, Bools, Floats, Matrix
 from structperf.losses import checks
 from structperf.losses.base import Loss, Measure, weighted_row_sum
 from structperf.losses.operating_point import OperatingPoint
+from structperf.losses.smooth.base import Objective
+from structperf.losses.smooth.counts import CountObjective
+from structperf.losses.target import Target
 from structperf.oracles.confusion import ConfusionOracle, most_violated_flips
 
 
@@ -32,6 +35,20 @@ class ConfusionMeasure(Measure):
 
     def operating_point(self) -> OperatingPoint:
         return OperatingPoint(goal=self)
+
+    def smooth(self, target: Target) -> Objective | None:
+        if target.queries is not None:
+            return None
+        return CountObjective(target, self._table_deltas, self._rows_per_unit(*target.class_sizes))
+
+    def _rows_per_unit(self, n_pos: float, n_neg: float) -> float:
+        return min(n_pos, n_neg)
+
+    def _table_deltas(self, tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Floats:
+        value = self.from_counts(tp, fp, fn, tn)
+        if not np.isfinite(value).all():
+            raise ValueError(f"the loss {self.name} returned NaN or infinity")
+        return 1 - value if self.greater_is_better else value
 
 
 class TableLoss(ConfusionMeasure, Loss):
@@ -57,6 +74,15 @@ class TableLoss(ConfusionMeasure, Loss):
         A negative whose score costs more than that is never in the answer.
         """
         return np.inf
+
+    def lowest_false_alarm(self, n_pos: float, n_neg: float, margin: float) -> float:
+        steepest = self.steepest_false_alarm(n_pos, n_neg)
+        if steepest == np.inf:
+            return -np.inf
+        return -margin * steepest / self.score_units(n_pos, n_neg)[1] * (1 + 1e-9)
+
+    def _rows_per_unit(self, n_pos: float, n_neg: float) -> float:
+        return 1 / max(self.score_units(n_pos, n_neg))
 
     def from_counts(self, tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Floats:
         tables = np.array(np.broadcast_arrays(tp, fp, fn, tn), dtype=np.float64, order="C")

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from structperf._typing import Array, Floats
+from structperf._typing import Array, Floats, Indices
 from structperf.losses.queries import Queries
 
 
@@ -24,7 +24,7 @@ class Money:
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """Checked labels, with the rows' weights, queries and money.
+    """Checked labels, with the rows' weights, queries, money and the codes of their groups.
 
     ``y`` is boolean for two classes, float grades for a graded measure, codes from 0 for
     ``n_classes`` classes, or an n × L indicator, dense or CSR, for labels.
@@ -35,6 +35,19 @@ class Target:
     queries: Queries | None = None
     money: Money | None = None
     n_classes: int = 2
+    groups: Indices | None = None
+
+    def take(self, rows: Indices) -> Target:
+        """Return the target of some rows."""
+        y = self.y[rows]
+        return Target(
+            y,
+            None if self.weight is None else self.weight[rows],
+            None if self.queries is None else Queries(y, self.queries.codes[rows]),
+            None if self.money is None else self.money[rows],
+            self.n_classes,
+            None if self.groups is None else self.groups[rows],
+        )
 
     @cached_property
     def class_sizes(self) -> tuple[float, float]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,8 +13,9 @@ from structperf.losses.checks import check_cutoff, cutoff_rows
 from structperf.losses.curve import count_curve
 from structperf.losses.listwise import ListLoss
 from structperf.losses.operating_point import OperatingPoint
-from structperf.losses.ranks import soft_cutoff
+from structperf.losses.orders import rows_at
 from structperf.losses.registry import register_loss
+from structperf.losses.smooth.credit import Ranks
 from structperf.oracles.base import ListOracle
 from structperf.oracles.top import TopOracle
 
@@ -28,7 +29,7 @@ class TopLoss(ListLoss):
     positives). Only k negatives are sorted: O(n + (P + k) log(P + k)).
 
     A tied block that the cut-off divides counts in proportion, which is the expected value over
-    its orders. Weights are accepted in scoring, and refused in training.
+    its orders. The oracle takes no weights.
     """
 
     # One step is 1 over this combination of k, P and n.
@@ -62,9 +63,16 @@ class TopLoss(ListLoss):
         missed = min(n_top, n_pos) - int(np.count_nonzero(ranked[:n_top]))
         return missed / self._steps(self._resolve(n, n_pos), n_pos, n)
 
-    def smooth_worth(self, hits: Floats, alarms: Floats, n_pos: float, n_neg: float) -> Floats:
-        k = self.n_selected(round(n_pos + n_neg), round(n_pos))
-        return soft_cutoff(hits + alarms, k) * n_pos / min(k, n_pos)
+    def smooth_credit(self, ranks: Ranks) -> Floats:
+        k = np.minimum(self._rows(ranks.n_pos, ranks.n_neg), ranks.n_pos + ranks.n_neg)
+        return ranks.within(ranks.rank, k) * ranks.n_pos / np.minimum(k, ranks.n_pos)
+
+    def smooth_scale(self, n_pos: Any, n_neg: Any) -> Any:
+        k = self._rows(n_pos, n_neg)
+        return np.minimum(k, n_pos) / self._steps(k, n_pos, n_pos + n_neg)
+
+    def _rows(self, n_pos: Any, n_neg: Any) -> Any:
+        return n_pos if self._cutoff is None else rows_at(self._cutoff, n_pos + n_neg)
 
     def order_coefficients(self, ranked: Array) -> Floats:
         g, delta = np.zeros(ranked.size), self.order_delta(ranked)

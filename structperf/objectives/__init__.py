@@ -1,1 +1,7 @@
-"""Functions of the scores to be minimised."""
+"""Measures as smooth functions of scores, for any learner that follows a gradient."""
+
+from structperf.losses.smooth.base import Objective
+from structperf.losses.target import Target
+from structperf.objectives.checked import smooth_objective
+
+__all__ = ["Objective", "Target", "smooth_objective"]

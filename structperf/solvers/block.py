@@ -36,6 +36,10 @@ class Block:
         if self.is_sparse:
             self._parts = _compressed_parts(X)
 
+    @property
+    def n_columns(self) -> int:
+        return int(self.X.shape[1])
+
     def scores(self, w: Floats) -> Floats:
         """Return Xw, plus the intercept."""
         X, d = self.X, self.X.shape[1]

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from structperf._typing import Array, Floats, Indices
-from structperf.losses.base import Loss
+from structperf.losses.base import Loss, Measure
+from structperf.losses.smooth.base import Objective, RowTerms
+from structperf.losses.target import Target
 from structperf.solvers.block import Block
+from structperf.solvers.whitening import SAMPLE_ROWS, Whitening, moments, n_counted
 
 T = TypeVar("T")
-RowTerms: TypeAlias = Callable[[Array, Floats, Floats | None], list[tuple[float, Floats]]]
 
 
 class Cut(NamedTuple):
@@ -56,7 +58,7 @@ class Problem:
 
 
 class DataProblem(Problem):
-    """The risk of a loss on blocks of rows. The surrogates also need to reach the rows.
+    """A measure on blocks of rows: their scores, Xᵀg, and the risks that are made of those.
 
     Attributes
     ----------
@@ -64,15 +66,55 @@ class DataProblem(Problem):
         The width of X. ``n_features`` is one more where J has an intercept.
     n_queries : int
         The queries that have something to order; 0 for a measure over all rows.
-    y, weight : ndarray
-        The labels and weights (or None) of all rows; needed only without queries.
+    target : Target
+        The labels, weights and queries of all rows.
     """
 
-    loss: Loss
-    y: Array
-    weight: Floats | None
+    loss: Measure
+    target: Target
     n_columns: int
     n_queries: int = 0
+    n_dense_values: int = 0  # that BLAS multiplies in this process
+
+    def _describe(self, target: Target, loss: Measure, n_columns: int, fit_intercept: bool) -> None:
+        self.target, self.loss = target, loss
+        self.n_columns, self.n_features = n_columns, n_columns + fit_intercept
+        if target.queries is not None:
+            self.n_queries, self.n_rows = len(target.queries), target.queries.rows.size
+        else:
+            self.n_rows = target.y.shape[0] if target.weight is None else float(target.weight.sum())
+
+    @property
+    def y(self) -> Array:
+        return self.target.y
+
+    @property
+    def weight(self) -> Floats | None:
+        return self.target.weight
+
+    @property
+    def class_sizes(self) -> tuple[float, float]:
+        """The total weights of the positives and of the negatives."""
+        return self.target.class_sizes
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.n_features > self.n_columns
+
+    @property
+    def n_parameters(self) -> float:
+        """How many coefficients the rows have to settle."""
+        return self.n_columns
+
+    @cached_property
+    def objective(self) -> Objective | None:
+        """The measure's smooth form on these rows, if it has one."""
+        return self.loss.smooth(self.target)
+
+    def preconditioner(self, curvature: float) -> Whitening:
+        """Return a rough Hessian of ½‖w‖² + curvature·Var(scores)/2, from a sample of the rows."""
+        share = min(1.0, SAMPLE_ROWS / sum(self.map(n_counted)))
+        return Whitening(self.total(moments, share), self.n_columns, curvature)
 
     def map(self, function: Callable[..., T], *args: Any) -> list[T]:
         """Return ``function(block, *args)`` of each block, run where the block is."""
@@ -97,9 +139,23 @@ class DataProblem(Problem):
         """
         return sum_terms(self, terms, w)
 
-    def delta(self, w: Floats) -> float:
-        """Return Δ of the output that the scores favour, for a measure over all rows."""
-        return self._list_cut(w, 0.0)[0]
+    def risk(self, objective: Objective, w: Floats) -> tuple[float, Floats]:
+        """Return an objective of these rows' scores at ``w``, and its gradient by ``w``."""
+        if objective.terms is None:
+            value, g = objective(self.scores(w))
+            return value, self.gradient(g, w.size)
+        sums = self.sum_rows(objective.terms, w)
+        value, by_sums = objective.from_sums(sums[:, 0])
+        return value, by_sums @ sums[:, 1:]
+
+    def evaluate(self, w: Floats) -> float:
+        """Return the measure itself on these rows, negated where lower is better."""
+        if self.n_queries:
+            return float(self.total(_query_total, self.loss, w)[0] / self.n_queries)
+        y, scores, weight = self.y, self.scores(w), self.weight
+        if weight is not None and not weight.all():
+            y, scores, weight = y[weight > 0], scores[weight > 0], weight[weight > 0]
+        return self.loss.evaluate(y, scores, weight)
 
     def cut(self, w: Floats, margin: float = 1.0) -> Cut:
         w = np.ascontiguousarray(w, dtype=np.float64)
@@ -117,12 +173,6 @@ class DataProblem(Problem):
         return delta, self.gradient(g, w.size)
 
     @cached_property
-    def class_sizes(self) -> tuple[float, float]:
-        """The total weights of the positives and of the negatives."""
-        n_neg, n_pos = np.bincount(self.y, self.weight, minlength=2)
-        return float(n_pos), float(n_neg)
-
-    @cached_property
     def smallest_share(self) -> float:
         if self.n_queries:
             return min(1.0, 32 / self.n_queries)
@@ -133,14 +183,17 @@ class DataProblem(Problem):
 class MemoryProblem(DataProblem):
     """A loss on one block in memory."""
 
-    def __init__(self, block: Block, loss: Loss, fit_intercept: bool) -> None:
-        self.block, self.loss, self.n_columns = block, loss, block.X.shape[1]
-        self.y, self.weight = block.y, block.weight
-        self.n_features = self.n_columns + fit_intercept
-        if block.queries is not None:
-            self.n_queries, self.n_rows = len(block.queries), block.queries.rows.size
-        else:
-            self.n_rows = block.y.size if block.weight is None else float(block.weight.sum())
+    def __init__(
+        self, block: Block, loss: Measure, fit_intercept: bool, target: Target | None = None
+    ) -> None:
+        self.block = block
+        self.n_dense_values = block.X.size if isinstance(block.X, np.ndarray) else 0
+        self._describe(
+            target or Target(block.y, block.weight, block.queries),
+            loss,
+            block.n_columns,
+            fit_intercept,
+        )
 
     def map(self, function: Callable[..., T], *args: Any) -> list[T]:
         return [function(self.block, *args)]
@@ -162,11 +215,11 @@ class MemoryProblem(DataProblem):
     def subset(self, rows: Indices) -> MemoryProblem:
         """Return the problem on a copy of some rows; a cut-off in rows shrinks with them."""
         loss = self.loss if self.n_queries else self.loss.for_subsample(rows.size / self.y.size)
-        return MemoryProblem(self.block.take(rows), loss, self.n_features > self.n_columns)
+        return type(self)(self.block.take(rows), loss, self.has_intercept, self.target.take(rows))
 
     @cached_property
     def _strata(self) -> list[Indices]:
-        return strata(self.block)
+        return strata(self.target)
 
 
 def sum_terms(rows: Block | DataProblem, terms: RowTerms, w: Floats) -> Floats:
@@ -181,12 +234,12 @@ def sum_terms(rows: Block | DataProblem, terms: RowTerms, w: Floats) -> Floats:
     return np.sum(lines, axis=0)
 
 
-def strata(block: Block) -> list[Indices]:
+def strata(target: Target) -> list[Indices]:
     """Return the rows of each query, or else the weighted rows of each class."""
-    if block.queries is not None:
-        return list(block.queries)
-    counted = True if block.weight is None else block.weight > 0
-    return [np.flatnonzero(rows & counted) for rows in (block.y > 0, block.y <= 0)]
+    if target.queries is not None:
+        return list(target.queries)
+    counted = True if target.weight is None else target.weight > 0
+    return [np.flatnonzero(rows & counted) for rows in (target.y > 0, target.y <= 0)]
 
 
 def sample_rows(
@@ -205,9 +258,10 @@ def sample_rows(
 
 
 def ask_oracle(
-    loss: Loss, y: Array, scores: Floats, margin: float, weight: Floats | None
+    loss: Measure, y: Array, scores: Floats, margin: float, weight: Floats | None
 ) -> tuple[float, Floats]:
     """Call the loss's oracle, and check its answer, as it may be a plugin's."""
+    assert isinstance(loss, Loss)
     extra = {} if weight is None else {"sample_weight": weight}
     delta, g = loss.most_violated(y, scores, margin=margin, **extra)
     return float(delta), _checked(loss, delta, g, scores.size)
@@ -220,6 +274,12 @@ def _checked(loss: Loss, delta: Any, g: Any, n: int) -> Floats:
     if not (np.isfinite(delta).all() and np.isfinite(g).all()):
         raise ValueError(f"the loss {loss.name} returned NaN or infinity from its oracle")
     return g
+
+
+def _query_total(block: Block, loss: Measure, w: Floats) -> Floats:
+    scores = block.scores(w)
+    values = (loss.evaluate(block.y[rows], scores[rows]) for rows in block.queries or ())
+    return np.array([sum(values)])
 
 
 def _query_cut(block: Block, loss: Loss, w: Floats, margin: float) -> Floats:

@@ -10,12 +10,14 @@ from typing import TypeAlias
 import numpy as np
 
 from structperf._typing import Floats
+from structperf.penalties import RIDGE, Penalty
 from structperf.solvers.monitor import Monitor
 from structperf.solvers.problem import Cut, Problem
 
 # At a small C, w = 0 is within any tolerance at once; a few more calls find the direction.
 _FEWEST_CALLS = 10
-_PATIENCE = 300
+_PATIENCE = 300  # calls in which a gap that is still closing narrows by 1%
+_ROUNDING = 1e-4  # the share by which scores in single precision can understate J
 
 
 class Search:
@@ -64,7 +66,7 @@ class Search:
 
     def objective(self, w: Floats, cut: Cut) -> float:
         """Return J(w), given the cut at ``w``."""
-        return float(w @ w / 2 + self.scale * cut.at(w))
+        return RIDGE.value(w) + self.scale * cut.at(w)
 
     def cut(self, w: Floats, sample: Problem | None = None) -> Cut:
         """Call the oracle at ``w``. On a ``sample`` of the problem, the call is only counted."""
@@ -74,6 +76,7 @@ class Search:
         cut = (sample or self.problem).cut(w)
         if whole and (value := self.objective(w, cut)) < self.best_objective:
             self.best_w, self.best_objective = np.array(w, dtype=np.float64), value
+            self._check_bound()
         self.n_calls += 1
         self.monitor.record(self.best_objective)
         self.monitor.record_gap(self.bound, self.gap)
@@ -81,11 +84,22 @@ class Search:
 
     def certify(self, bound: float) -> None:
         """Report that J is nowhere below ``bound``."""
-        self.bound = min(float(np.fmax(self.bound, max(bound, 0))), self.best_objective)
+        self.bound = float(np.fmax(self.bound, max(bound, 0)))
+        self._check_bound()
         self.monitor.record_gap(self.bound, self.gap)
         width = self.best_objective - self.bound
         if width < 0.99 * self._last_progress[1]:
             self._last_progress = (self.n_calls, width)
+
+    def _check_bound(self) -> None:
+        """Refuse a bound that a point has disproved, and cut one that is over by rounding."""
+        if self.bound > self.best_objective * (1 + _ROUNDING) + 1e-12 * self.scale:
+            raise ValueError(
+                f"the solver certified a lower bound of {self.bound:.6g}, but the objective is "
+                f"{self.best_objective:.6g} at a point that it tried. Its bound is wrong, or the "
+                "loss's oracle is not exact, or the features need scaling"
+            )
+        self.bound = float(np.minimum(self.bound, self.best_objective))
 
     @property
     def gap(self) -> float:
@@ -111,13 +125,14 @@ Solver: TypeAlias = Callable[[Search], None]
 
 @dataclass(frozen=True)
 class Settings:
-    """How the convex problems of one fit are solved."""
+    """What a surrogate is told of one fit: its solver, C, budget and penalty."""
 
     solver: Solver
     C: float
     tol: float
     monitor: Monitor
     rng: np.random.Generator
+    penalty: Penalty = RIDGE
 
     def solve(
         self, problem: Problem, start: Floats | None = None, cuts: list[Cut] | None = None

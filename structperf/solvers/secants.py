@@ -7,10 +7,13 @@ the products with X up to four times slower.
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 
-from structperf._typing import Floats
+import numpy as np
 
-_MEMORY = 20
+from structperf._typing import Bools, Floats
+
+_MEMORY = 20  # steps; twice the usual, as a pass over X costs far more than they do
 
 
 class Secants:
@@ -29,14 +32,26 @@ class Secants:
             self._pairs.append((step, change, curvature))
         return bool(usable)
 
-    def direction(self, gradient: Floats) -> Floats:
-        """Return the quasi-Newton step; there must be at least one secant."""
+    def among(self, free: Bools | None) -> Secants:
+        """Return what the steps say about the function of the ``free`` entries alone."""
+        if free is None:
+            return self
+        part = Secants()
+        for step, change, _ in self._pairs:
+            part.add(step * free, change * free)
+        return part
+
+    def direction(self, gradient: Floats, solve: Callable[[Floats], Floats] = np.copy) -> Floats:
+        """Return the quasi-Newton step; there must be at least one secant.
+
+        ``solve`` multiplies by a guess of the inverse Hessian, whose scale does not matter.
+        """
         direction, amounts = -gradient, []
         for step, change, curvature in reversed(self._pairs):
             amounts.append(step @ direction / curvature)
             direction -= amounts[-1] * change
         _, change, curvature = self._pairs[-1]
-        direction *= curvature / (change @ change)
+        direction = solve(direction) * (curvature / (change @ solve(change)))
         for step, change, curvature in self._pairs:
             direction += (amounts.pop() - change @ direction / curvature) * step
         return direction

@@ -6,6 +6,7 @@ import numpy as np
 
 from structperf._typing import Bools, Floats
 from structperf.solvers.problem import Cut, DataProblem, Problem
+from structperf.solvers.whitening import Whitening
 
 
 class Tilted(Problem):
@@ -15,15 +16,23 @@ class Tilted(Problem):
     of some output, as R is a maximum over outputs.
     """
 
-    def __init__(self, base: Problem, centre: Floats, tilt: Floats) -> None:
-        self.base, self.centre, self.tilt = base, centre, tilt
+    def __init__(
+        self, base: Problem, centre: Floats, tilt: Floats, free: Bools | bool = True
+    ) -> None:
+        self.base, self.centre, self.tilt, self.free = base, centre, tilt, free
         self.n_features, self.n_rows = base.n_features, base.n_rows
 
+    def among(self, free: Bools) -> Tilted:
+        """Return this risk with the entries that are not ``free`` held at the centre's, all 0."""
+        return Tilted(self.base, self.centre, self.tilt, free)
+
     def cut(self, w: Floats, margin: float = 1.0) -> Cut:
-        return self.from_base(self.base.cut(self.centre + w, margin))
+        return self.from_base(self.base.cut(self.centre + w * self.free, margin))
 
     def sample(self, rng: np.random.Generator, share: float) -> Problem:
-        return self if share >= 1 else Tilted(self.base.sample(rng, share), self.centre, self.tilt)
+        if share >= 1:
+            return self
+        return Tilted(self.base.sample(rng, share), self.centre, self.tilt, self.free)
 
     @property
     def smallest_share(self) -> float:
@@ -31,7 +40,7 @@ class Tilted(Problem):
 
     def from_base(self, cut: Cut) -> Cut:
         """Return a cut of R as a cut of this risk."""
-        slope = cut.slope - self.tilt
+        slope = (cut.slope - self.tilt) * self.free
         return Cut(cut.offset + float(slope @ self.centre), slope)
 
     def to_base(self, cut: Cut) -> Cut:
@@ -45,10 +54,16 @@ class Restricted(DataProblem):
     def __init__(self, base: DataProblem, kept: Bools) -> None:
         self.base, self.rows = base, np.flatnonzero(kept)
         self.n_features, self.n_columns = base.n_features, base.n_columns
-        self.y = base.y[self.rows]
-        self.weight = None if base.weight is None else base.weight[self.rows]
+        self.target = base.target.take(self.rows)
         self.n_rows = sum(self.class_sizes)
         self.loss = base.loss.for_subsample(self.n_rows / base.n_rows)
+
+    @property
+    def n_parameters(self) -> float:
+        return self.base.n_parameters
+
+    def preconditioner(self, curvature: float) -> Whitening:
+        return self.base.preconditioner(curvature)
 
     def scores(self, w: Floats) -> Floats:
         return self.base.scores(w)[self.rows]

@@ -14,11 +14,12 @@ from structperf.losses.queries import Queries
 from structperf.solvers.block import Block
 from structperf.streaming.reservoir import Reservoir, Rows, joined
 
-SAMPLE_ROWS = 1 << 15  # of each class
-_WAITING_ROWS = 1 << 13  # of each class
+SAMPLE_ROWS = 1 << 15  # of each class: a linear fit to more gains next to nothing
+_WAITING_ROWS = 1 << 13  # of each class, which bounds the cost of a step
+# Smaller batches give too biased a risk for a measure that is no mean over rows.
 _RARER_IN_A_BATCH = 32
 _QUERIES_IN_A_BATCH = 8
-_LONGEST_QUERY = 1 << 15
+_LONGEST_QUERY = 1 << 15  # rows, after which a query is closed so that memory stays bounded
 
 
 class ClassFeed:
@@ -135,6 +136,9 @@ class QueryFeed:
         """Return an even sample of the queries so far."""
         rows = self._kept.rows()
         return Block(rows.X, rows.y, queries=Queries(rows.y, rows.query))
+
+    def focus(self, sample: Block, coef: Floats) -> None:
+        """Do nothing: queries are kept whole, whatever the model makes of their rows."""
 
 
 def _offer(sides: list[Reservoir], rows: Rows) -> None:

@@ -7,41 +7,50 @@ import time
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from structperf._typing import Floats
-from structperf.losses.base import Loss
-from structperf.losses.table import ConfusionMeasure
+from structperf._typing import Floats, Matrix
+from structperf.losses.base import Measure
+from structperf.losses.queries import Queries
+from structperf.penalties import RIDGE, Penalty
 from structperf.solvers.block import Block
 from structperf.solvers.one_slack import one_slack
 from structperf.solvers.pegasos import Descent
-from structperf.solvers.problem import MemoryProblem, Problem
+from structperf.solvers.problem import Cut, MemoryProblem
 from structperf.solvers.search import Settings
-from structperf.solvers.views import Tilted
 from structperf.streaming.feeds import ClassFeed, QueryFeed
-from structperf.surrogates import train
-from structperf.surrogates.evaluation import merit, operating_threshold
-from structperf.surrogates.logistic import fit_logistic, logistic_coordinates
-from structperf.surrogates.smooth import has_smooth_form
+from structperf.surrogates import Surrogate, train
+from structperf.surrogates.cuts import operating_threshold
+from structperf.surrogates.ramp import Ramp
+from structperf.surrogates.refinement import find_start
+from structperf.surrogates.registry import get_surrogate
 
-_GROWTH = 1.2  # of a class, at which the sample is fitted again
-_LONGEST_WAIT = 1 << 20  # rows between two such fits
-_HISTORY = 1000
+# The sample is fitted again when a class has grown by this factor, so that all the fits together
+# cost about six of the last, and at least this often, so that the model follows a drift.
+_GROWTH, _LONGEST_WAIT = 1.2, 1 << 20
+_HISTORY = 1000  # entries, which keeps the memory constant
 # Up to this many rows of the rarer class, a pass has too few steps to get far from its start.
 _SHORT_STREAM = 4096
-_CALLS_FOR_A_START = 200
-_ROWS_FOR_A_THRESHOLD = 32  # of each class, before a fitted model's threshold is replaced
+_CALLS_FOR_A_START = 200  # a start need only be rough
+_ROWS_FOR_A_THRESHOLD = 32  # of each class; fewer place it worse than the fitted model did
+# A cell this many times the size of a usual row would decide the model alone.
+_WILDEST_CELL = 1e6
+# Slopes of honest batches stay within this many times their root mean square. A steeper one is cut
+# down to it, as it would shorten every later step.
+_STEEPEST_BATCH = 30.0
 
 
 class Stream:
     """A model that follows a stream.
 
-    The hinge takes one Pegasos step a batch, from a rough solution on the feed's sample. The ramp
-    does too, around a logistic fit to that sample. The smooth surrogate is minimised on the sample
+    A surrogate that takes steps gets one Pegasos step a batch: the hinge from a rough solution on
+    the feed's sample, the ramp around a logistic fit to it. Any other is minimised on that sample
     alone. A stream that goes on from a fitted model, ``start``, has none of that model's rows to
-    fit again: it takes hinge steps from it, or else ramp steps around it.
+    fit again, so it must take steps: the ramp's, if the surrogate has none of its own.
 
     Attributes
     ----------
@@ -49,11 +58,13 @@ class Stream:
         The coefficients and the intercept, which are 0 until there is something to learn from.
     """
 
+    _usual_size = 0.0  # of a row's largest value
+
     def __init__(
         self,
         feed: ClassFeed | QueryFeed,
-        loss: Loss,
-        surrogate: str,
+        loss: Measure,
+        surrogate: str | Surrogate,
         n_columns: int,
         fit_intercept: bool,
         start: Floats | None = None,
@@ -62,26 +73,48 @@ class Stream:
         self.n_columns, self.fit_intercept = n_columns, fit_intercept
         self.model = np.zeros(n_columns + 1) if start is None else start.copy()
         self.continued = start is not None
-        self.surrogate = self._choose_surrogate()
+        self.surrogate = self._recipe.name
         self.n_iter, self.objective = 0, math.nan
         self.history: deque[dict[str, Any]] = deque(maxlen=_HISTORY)
 
         self._centre = self.model[: n_columns + (fit_intercept and loss.kind == "labels")].copy()
-        self._descent = Descent(self._centre * (self.surrogate == "hinge"))
+        self._descent = Descent(self._centre * (not self._recipe.has_start))
         self._fitted_at = (0,) * len(feed.counts)
         self._published_at, self._seconds = 0, 0.0
 
     @property
     def takes_steps(self) -> bool:
-        return self.surrogate != "smooth"
+        return self._recipe.takes_steps
+
+    def check(self, X: Matrix, penalty: Penalty, weighted: bool) -> None:
+        """Refuse a chunk, or settings, that the stream cannot learn from; nothing changes then."""
+        if self.takes_steps and not penalty.is_smooth:
+            raise ValueError(
+                "l1_ratio, max_features and monotonic_cst need a stream that is fitted by the "
+                "smooth surrogate from its first chunk; use fit"
+            )
+        if reason := self._recipe.unsupported(self._probe(weighted), penalty):
+            raise ValueError(reason)
+        sizes = abs(X).max(axis=1)
+        sizes = sizes.toarray().ravel() if sparse.issparse(sizes) else sizes
+        here = float(np.quantile(sizes, 0.5, method="lower"))
+        # One or two rows say nothing of what is usual, unless they are all there is.
+        usual = max(self._usual_size, 1.0, here if sizes.size > 2 or not self._usual_size else 0)
+        if sizes.max() > min(_WILDEST_CELL * usual, 1e100):
+            raise ValueError(
+                f"row {sizes.argmax()} of the chunk holds a value of size {sizes.max():.3g}, which "
+                "would swamp all the other rows; correct or drop it, or scale the features. The "
+                "stream is unchanged"
+            )
+        self._usual_size = usual
 
     def learn(self, batches: Iterable[Block], settings: Settings) -> None:
         """Step on the batches of one chunk, and bring the model up to date if that is due."""
         started = time.perf_counter()
         waiting = []
         for batch in batches:
-            if self.surrogate == "ramp" and not (self.continued or any(self._fitted_at)):
-                waiting.append(batch)  # the ramp needs its centre first
+            if self._recipe.has_start and not (self.continued or any(self._fitted_at)):
+                waiting.append(batch)  # it needs its centre first
             else:
                 self._step(batch, settings.C)
         if refit := self._refit_is_due():
@@ -99,24 +132,30 @@ class Stream:
                 {**entry, "objective": self.objective, "bound": math.nan, "gap": math.nan}
             )
 
-    def _choose_surrogate(self) -> str:
-        if self.asked in ("hinge", "ramp"):
-            return self.asked
-        by_query = isinstance(self.feed, QueryFeed)
-        probe = self._problem(Block(np.zeros((2, 1)), np.array([False, True])))
-        smooth = not by_query and has_smooth_form(probe) and self._scores_weighted_rows
-        if self.asked == "smooth" and not smooth:
+    @cached_property
+    def _recipe(self) -> Surrogate:
+        """The surrogate that the stream follows."""
+        asked, probe = get_surrogate(self.asked), self._probe(weighted=False)
+        if reason := asked.unsupported(probe, RIDGE):
+            raise ValueError(reason)
+        chosen = asked.chosen_for(probe)
+        # A sample stands for the stream by its weights.
+        if chosen.takes_steps or (self.loss.evaluates_weights and not self.continued):
+            return chosen
+        if not self.loss.has_oracle:
             raise ValueError(
-                f"{self.loss.name}{' by query' * by_query} has no smooth form; "
-                "use surrogate='ramp' or 'auto'"
+                f"a stream cannot go on from a fitted model for {self.loss.name}, which has no "
+                "oracle; use partial_fit from the first chunk on, or fit again"
             )
-        return "smooth" if smooth and not self.continued else "ramp"
+        return Ramp()
 
-    @property
-    def _scores_weighted_rows(self) -> bool:
-        return self.loss.supports_weights or type(self.loss).score is not Loss.score
+    def _probe(self, weighted: bool) -> MemoryProblem:
+        """Return the smallest problem of the stream's kind."""
+        y = np.array([False, True])
+        queries = Queries(y, np.zeros(2, np.intp)) if isinstance(self.feed, QueryFeed) else None
+        return self._problem(Block(np.zeros((2, 1)), y, np.ones(2) if weighted else None, queries))
 
-    def _problem(self, block: Block, loss: Loss | None = None) -> MemoryProblem:
+    def _problem(self, block: Block, loss: Measure | None = None) -> MemoryProblem:
         return MemoryProblem(
             block, loss or self.loss, self.fit_intercept and self.loss.kind == "labels"
         )
@@ -131,16 +170,15 @@ class Stream:
 
     def _step(self, batch: Block, C: float) -> None:
         scale, descent = C * self.feed.total_weight, self._descent
-        problem: Problem = self._for_the_oracle(batch)
-        if self.surrogate == "ramp":
-            favoured = problem.cut(self._centre + descent.w, margin=0.0)
-            problem = Tilted(problem, self._centre, favoured.slope)
         w = descent.w
-        cut = problem.cut(w)
-        descent.step(cut, scale)
+        cut = self._recipe.convex_bound(self._for_the_oracle(batch), self._centre, w).cut(w)
+        steepest = _STEEPEST_BATCH * math.sqrt(descent.energy / max(descent.n_steps, 1))
+        slope = float(np.linalg.norm(cut.slope))
+        share = steepest / slope if 0 < steepest < slope and descent.n_steps >= 8 else 1.0
+        descent.step(Cut(share * cut.offset, share * cut.slope), scale)
         if not np.isfinite(descent.average).all():
             raise ValueError("the solver reached NaN or infinite weights; scale the features")
-        self.objective = float(w @ w / 2 + scale * max(float(cut.offset + cut.slope @ w), 0))
+        self.objective = RIDGE.value(w) + scale * cut.at(w)
         self.n_iter += 1
 
     def _refit_is_due(self) -> bool:
@@ -151,19 +189,14 @@ class Stream:
     def _refit(self, settings: Settings) -> None:
         sample = self.feed.sample()
         problem = self._problem(sample)
-        if self.surrogate == "smooth":
+        if not self.takes_steps:
             fit = train(problem, self.asked, settings)
             self.objective = float(fit.objective)
             self.n_iter += settings.monitor.n_iter
             self._set_model(problem, fit.w)
-            assert isinstance(self.feed, ClassFeed)
             self.feed.focus(sample, self.model[:-1])
-        elif self.surrogate == "ramp" and not self.continued:
-            coordinates = logistic_coordinates(problem, settings.C)
-            logistic = fit_logistic(problem, settings.C, coordinates, settings.monitor)
-            self._centre = np.array(logistic[: problem.n_features])
-            if isinstance(self.loss, ConfusionMeasure) and problem.n_features > self.n_columns:
-                self._centre[-1] -= operating_threshold(problem, self._centre)
+        elif self._recipe.has_start and not self.continued:
+            self._centre = find_start(problem, settings).w
         elif not self.continued and min(self._fitted_at) < _SHORT_STREAM:
             self._restart(sample, settings)
         self._fitted_at = self.feed.counts
@@ -180,10 +213,10 @@ class Stream:
 
     def _publish(self) -> None:
         problem, w = self._problem(self.feed.sample()), self._descent.average
-        if self.surrogate == "ramp":
+        if self._recipe.has_start:
             w = self._centre + w
-            comparable = problem.weight is None or self._scores_weighted_rows
-            if comparable and merit(problem, w) < merit(problem, self._centre):
+            comparable = problem.weight is None or self.loss.evaluates_weights
+            if comparable and problem.evaluate(w) < problem.evaluate(self._centre):
                 w = self._centre
         self._set_model(problem, w)
         self._published_at = self._descent.n_steps

@@ -8,52 +8,62 @@ import numpy as np
 
 from structperf._typing import Array, Floats
 from structperf.solvers.block import Block
-from structperf.solvers.monitor import Monitor
+from structperf.solvers.lbfgs import Minimum, Preconditioner, Risk, minimise
 from structperf.solvers.problem import DataProblem
-from structperf.surrogates.descent import Coordinates, minimise
+from structperf.solvers.search import Settings
+from structperf.solvers.whitening import Whitening
 
-_TOL = 1e-5
+_TOL = 1e-5  # leaves the scores within about 0.01 of the minimiser's
+# Evaluations: enough for a direction whatever the time, and far more than a convex fit needs.
+_FEWEST, _MOST = 4, 1000
 
 
-def logistic_coordinates(problem: DataProblem, C: float) -> Coordinates:
-    """Return coordinates that suit the logistic loss of this problem."""
+def logistic_preconditioner(problem: DataProblem, C: float) -> Whitening:
+    """Return a preconditioner that suits the logistic loss of this problem."""
     if problem.n_queries:
-        return Coordinates(problem, C * problem.n_rows)
+        return problem.preconditioner(C * problem.n_rows)
     n_pos, n_neg = problem.class_sizes
-    return Coordinates(problem, C * 0.5 * n_pos * (n_neg / (n_pos + n_neg)))
+    # Σ p(1 − p) is PN/n for a constant model, and about half of that for a fitted one.
+    return problem.preconditioner(C * 0.5 * n_pos * (n_neg / (n_pos + n_neg)))
 
 
-def fit_logistic(
-    problem: DataProblem,
-    C: float,
-    coordinates: Coordinates,
-    monitor: Monitor,
-    guess: Floats | None = None,
-) -> Floats:
-    """Minimise ½‖w‖² + C·Σ log-loss, with a free intercept where the problem can use one.
+def logistic_risk(problem: DataProblem, C: float) -> Risk:
+    """Return w ↦ C·Σ log-loss and its gradient.
 
     With queries the log-loss is that of picking a relevant row from its query by softmax, and
     the mean over the queries stands for each row.
-    Of the budget only ``max_time`` applies, as without a start there is no model to keep.
     """
-    d = problem.n_columns
-    has_intercept = not problem.n_queries and (
-        problem.loss.kind == "scores" or problem.n_features > d
-    )
 
-    def objective(w: Floats) -> tuple[float, Floats]:
+    def risk(w: Floats) -> tuple[float, Floats]:
         if problem.n_queries:
             total = C * problem.n_rows / problem.n_queries * problem.total(_softmax_loss, w)
         else:
             total = C * problem.sum_rows(_log_loss, w)[0]
-        total[1 : d + 1] += w[:d]
-        return total[0] + w[:d] @ w[:d] / 2, total[1:]
+        return total[0], total[1:]
 
+    return risk
+
+
+def fit_logistic(
+    problem: DataProblem,
+    settings: Settings,
+    preconditioner: Preconditioner,
+    guess: Floats | None = None,
+) -> Minimum:
+    """Minimise the penalty plus C·Σ log-loss, with a free intercept where one can be used.
+
+    Of the budget only ``max_time`` applies, as without a start there is no model to keep.
+    """
+    d = problem.n_columns
     if guess is None:
-        guess = np.zeros(d + has_intercept)
-        if has_intercept:
+        # An order is the same at any intercept, so its start may have one although it has none.
+        wanted = not problem.n_queries and (problem.loss.kind == "scores" or problem.has_intercept)
+        guess = np.zeros(d + wanted)
+        if wanted:
             guess[d] = math.log(problem.class_sizes[0] / problem.class_sizes[1])
-    return minimise(objective, guess, coordinates, _TOL, monitor.aside(fewest=4, most=1000)).w
+    risk, penalty = logistic_risk(problem, settings.C), settings.penalty.replace(n_columns=d)
+    monitor = settings.monitor.aside(_FEWEST, _MOST)
+    return minimise(risk, penalty, guess, preconditioner, _TOL, monitor)
 
 
 def class_contrast(problem: DataProblem) -> Floats:

@@ -1,28 +1,54 @@
-"""A logistic fit, and its refinement for the measure by the ramp or the smooth surrogate."""
+"""The surrogates that are not convex: each refines a logistic fit for the measure."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from structperf._typing import Floats
-from structperf.losses.table import ConfusionMeasure
+from structperf.metrics.threshold import allowed_cuts, cut_merits, threshold_at
+from structperf.penalties import Penalty
 from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
-from structperf.surrogates.descent import Coordinates
-from structperf.surrogates.evaluation import operating_threshold
-from structperf.surrogates.logistic import class_contrast, fit_logistic
-from structperf.surrogates.ramp import fit_ramp
-from structperf.surrogates.result import Fit
-from structperf.surrogates.smooth import fit_smooth
+from structperf.solvers.whitening import Whitening
+from structperf.surrogates.base import Fit, Surrogate
+from structperf.surrogates.cuts import has_threshold, operating_threshold, training_curve
+from structperf.surrogates.logistic import class_contrast, fit_logistic, logistic_preconditioner
+from structperf.surrogates.selection import with_chosen_features
+
+
+@dataclass
+class Start:
+    """The logistic fit, the same at its best threshold, and what a refinement of it keeps to."""
+
+    logistic: Floats
+    w: Floats
+    penalty: Penalty
+    preconditioner: Whitening
+
+
+def find_start(
+    problem: DataProblem,
+    settings: Settings,
+    guess: Floats | None = None,
+    preconditioner: Whitening | None = None,
+) -> Start:
+    """Fit the logistic model under the penalty, from a ``guess`` of it if there is one."""
+    preconditioner = preconditioner or logistic_preconditioner(problem, settings.C)
+    settings = with_chosen_features(problem, settings, preconditioner)
+    logistic = fit_logistic(problem, settings, preconditioner, guess).w
+    w = np.array(logistic[: problem.n_features])
+    if has_threshold(problem):
+        w[-1] -= operating_threshold(problem, w)
+    return Start(logistic, w, settings.penalty.around(w, problem.n_columns), preconditioner)
 
 
 @dataclass
 class Refinement:
-    """The start, which is the logistic fit at its best threshold, and what became of it."""
+    """A start, and what became of it."""
 
-    start: Floats
+    start: Start
     fit: Fit
     stretch: float  # how many times further apart than the start it scores the classes
 
@@ -34,36 +60,82 @@ class Refinement:
     @property
     def move(self) -> Floats:
         """The way from the start to the rescaled refinement."""
-        return self.rescaled - self.start
+        return self.rescaled - self.start.w
+
+    def finished(self, w: Floats) -> Fit:
+        """Return the fit with the vector that is kept."""
+        fit = replace(self.fit, w=w)
+        if getattr(self.start.preconditioner, "is_faint", False):
+            fit.warning = "the features hardly vary, nor do the scores; scale them or raise C"
+        return fit
 
 
-def has_threshold(problem: DataProblem) -> bool:
-    """Say whether w ends in an intercept that the threshold search can set."""
-    return isinstance(problem.loss, ConfusionMeasure) and problem.n_features > problem.n_columns
+class Refiner(Surrogate):
+    """A surrogate that is minimised around the logistic fit. A subclass defines :meth:`descend`.
+
+    The start is returned instead if its training score is the better.
+    """
+
+    has_start = True
+
+    def descend(
+        self, problem: DataProblem, settings: Settings, start: Start, previous: Fit | None
+    ) -> Fit:
+        """Minimise the surrogate under ``start.penalty``."""
+        raise NotImplementedError
+
+    def refine(
+        self, problem: DataProblem, settings: Settings, start: Start, previous: Fit | None = None
+    ) -> Refinement:
+        """Descend, and measure how far that stretched the scores."""
+        if previous and previous.minimiser is not None:
+            previous = replace(previous, w=previous.minimiser)
+        fit = self.descend(problem, settings, start, previous)
+        fit.logistic, fit.minimiser = start.logistic, fit.w
+        contrast = class_contrast(problem)
+        before, after = float(contrast @ start.w), float(contrast @ fit.w)
+        return Refinement(start, fit, after / before if before > 0 and after > 0 else 1.0)
+
+    def fit(self, problem: DataProblem, settings: Settings, previous: Fit | None = None) -> Fit:
+        start = find_start(problem, settings, previous.logistic if previous else None)
+        found = self.refine(problem, settings, start, previous)
+        # Whichever model is kept, its scale is the same, so that scores compare from fold to fold.
+        return found.finished(first_as_good(problem, [found.fit.w], start.w * found.stretch))
 
 
-def refine(
+def first_as_good(
     problem: DataProblem,
-    surrogate: str,
-    settings: Settings,
-    coordinates: Coordinates,
-    previous: Fit | None = None,
-    logistic_guess: Floats | None = None,
-) -> Refinement:
-    """Fit the logistic start, then minimise the ramp or the smooth surrogate around it."""
-    guess = None
-    if previous:
-        guess = previous.w if previous.minimiser is None else previous.minimiser
-        logistic_guess = previous.logistic if logistic_guess is None else logistic_guess
-    logistic = fit_logistic(problem, settings.C, coordinates, settings.monitor, logistic_guess)
-    start = np.array(logistic[: problem.n_features])
-    if has_threshold(problem):
-        start[-1] -= operating_threshold(problem, start)
-    if surrogate == "smooth":
-        fit = fit_smooth(problem, settings, start, coordinates, guess)
-    else:
-        fit = fit_ramp(problem, settings, start, guess, previous.cuts if previous else None)
-    fit.logistic, fit.minimiser = logistic, fit.w
-    contrast = class_contrast(problem)
-    before, after = float(contrast @ start), float(contrast @ fit.w)
-    return Refinement(start, fit, after / before if before > 0 and after > 0 else 1.0)
+    candidates: list[Floats],
+    start: Floats,
+    offset: float = 0.0,
+    trust_offset: bool = False,
+) -> Floats:
+    """Return the first candidate whose training score is not below the start's, or else that.
+
+    Its intercept moves by as much of ``offset`` as keeps that so, or with ``trust_offset`` by all
+    of it, provided that some threshold would have done.
+    """
+    floor = problem.evaluate(start) - 1e-12
+    for w in candidates:
+        if has_threshold(problem):
+            w = np.append(w[:-1], w[-1] + offset)
+        if problem.evaluate(w) >= floor:
+            return w
+        if has_threshold(problem) and (shift := _nearest_cut(problem, w, floor)) is not None:
+            return w if offset and trust_offset else np.append(w[:-1], w[-1] - shift)
+    return start
+
+
+def _nearest_cut(problem: DataProblem, w: Floats, floor: float) -> float | None:
+    """Return the threshold nearest to 0 at which the training score reaches ``floor``."""
+    curve = training_curve(problem, w)
+    score = curve.score
+    cuts = np.flatnonzero(cut_merits(problem.loss, curve, allowed_cuts(curve)) >= floor)
+    if not cuts.size:
+        return None
+    cut = int(cuts[np.argmin(np.abs(cuts - np.count_nonzero(score > 0)))])
+    above, below = np.r_[np.inf, score, -np.inf][cut : cut + 2]
+    if not np.isfinite(above - below):
+        return threshold_at(score, cut)
+    # A twentieth of the gap clear of either row, so that rounding moves neither across.
+    return float(np.clip(0, 0.95 * below + 0.05 * above, 0.05 * below + 0.95 * above))

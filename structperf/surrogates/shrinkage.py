@@ -12,63 +12,78 @@ import math
 import numpy as np
 
 from structperf._typing import Floats, Indices
-from structperf.losses.listwise import ListLoss
-from structperf.losses.table import ConfusionMeasure
-from structperf.solvers.problem import DataProblem, ask_oracle
+from structperf.penalties import Penalty
+from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
 from structperf.solvers.views import Restricted
-from structperf.surrogates.descent import Coordinates
-from structperf.surrogates.grid import STEP, Grid
-from structperf.surrogates.refinement import Refinement, has_threshold, refine
-from structperf.surrogates.smooth import has_smooth_form, rank_delta, support, table_deltas
+from structperf.surrogates.cuts import has_threshold
+from structperf.surrogates.refinement import Refinement, Refiner, find_start
 
-_FOLDS = 5
-_AMPLE = 30  # rows of support for each feature, from which the refinement is kept whole
-_ENOUGH_HELD_OUT = 500  # rows of support, after which no further fold is fitted
-_SHARES = np.array([0, 0.15, 0.3, 0.5, 0.75, 1])
+_FOLDS = 5  # so that a fold's model is nearly the whole one
+_AMPLE = 30  # rows for each feature, from which the folds keep the refinement whole anyway
+_ENOUGH_HELD_OUT = 500  # rows, which place the share well enough that no further fold is fitted
+_SHARES = np.array([0, 0.15, 0.3, 0.5, 0.75, 1])  # closer where the score changes fastest
 # Each held-out row that a share gets wrong makes it e⁴ times less credible.
 _EVIDENCE_OF_A_ROW = 4.0
 
 
+def effective_rows(problem: DataProblem) -> float:
+    """Return the weight of the rows on which the measure rests: the rarer class, or the top."""
+    objective = problem.objective
+    return min(problem.class_sizes) if objective is None else objective.effective_rows
+
+
+def rows_per_feature(problem: DataProblem, penalty: Penalty) -> float:
+    """Return those rows for each coefficient that is fitted."""
+    size = (
+        problem.n_parameters
+        if penalty.used is None
+        else min(problem.n_parameters, penalty.used.sum())
+    )
+    return effective_rows(problem) / max(float(size), 1.0)
+
+
 def shrink(
-    problem: DataProblem, settings: Settings, coordinates: Coordinates, whole: Refinement
+    problem: DataProblem, settings: Settings, refiner: Refiner, whole: Refinement
 ) -> tuple[Floats, float]:
     """Return a model between the start and the refinement, and a change to its intercept.
 
     Training rows are scored more confidently than new ones, the more so the more features there
     are, so the change moves the threshold towards that of the held-out rows.
     """
-    size = support(problem)
-    if size >= _AMPLE * problem.n_columns or settings.monitor.spent:
+    start = whole.start
+    ratio = rows_per_feature(problem, start.penalty)
+    if ratio >= _AMPLE or settings.monitor.spent:
         return whole.rescaled, 0.0
-    folds = _assign_folds(problem, problem.scores(whole.start))
+    folds = _assign_folds(problem, problem.scores(start.w))
     moves = [whole.move]
     base, change = np.zeros(folds.size), np.zeros(folds.size)
     held = np.zeros(folds.size, dtype=bool)
-    for fold in range(min(_FOLDS, math.ceil(_FOLDS * _ENOUGH_HELD_OUT / size))):
+    same_columns = settings.penalty.replace(max_features=None, used=start.penalty.used)
+    for fold in range(min(_FOLDS, math.ceil(_FOLDS * _ENOUGH_HELD_OUT / effective_rows(problem)))):
         rows = folds == fold
         part = Restricted(problem, ~rows & (folds >= 0))
         if settings.monitor.spent or not rows.any() or min(part.class_sizes) == 0:
             continue
         rough = dataclasses.replace(
-            settings, tol=10 * settings.tol, monitor=settings.monitor.aside()
+            settings, tol=10 * settings.tol, monitor=settings.monitor.aside(), penalty=same_columns
         )
-        trial = refine(part, whole.fit.surrogate, rough, coordinates, None, whole.fit.logistic)
-        moves.append(trial.move)
-        base[rows], change[rows] = (problem.scores(v)[rows] for v in (trial.start, moves[-1]))
+        own_start = find_start(part, rough, start.logistic, start.preconditioner)
+        moves.append(refiner.refine(part, rough, own_start).move)
+        base[rows], change[rows] = (problem.scores(v)[rows] for v in (own_start.w, moves[-1]))
         held |= rows
     if not (held & problem.y).any() or not (held & ~problem.y).any():
-        return whole.start, 0.0
+        return start.w, 0.0
 
     held_out, base, change = Restricted(problem, held), base[held], change[held]
-    deltas = np.array([_soft_delta(held_out, base + share * change)[0] for share in _SHARES])
-    belief = np.exp(_EVIDENCE_OF_A_ROW * support(held_out) * (deltas.min() - deltas))
+    wrong = np.array([_rows_wrong(held_out, base + share * change)[0] for share in _SHARES])
+    belief = np.exp(_EVIDENCE_OF_A_ROW * (wrong.min() - wrong))
     share = belief @ _SHARES / belief.sum()
     if not has_threshold(problem):
         # Averaging the folds' moves steadies an order; a threshold would be displaced by it.
-        return whole.start + share * np.mean(moves, axis=0), 0.0
-    threshold = _soft_delta(held_out, base + share * change)[1]
-    return whole.start + share * moves[0], -threshold * min(1, problem.n_columns / size)
+        return start.penalty.project(start.w + share * np.mean(moves, axis=0)), 0.0
+    threshold = _rows_wrong(held_out, base + share * change)[1]
+    return start.penalty.project(start.w + share * moves[0]), -threshold * min(1, 1 / ratio)
 
 
 def _assign_folds(problem: DataProblem, scores: Floats) -> Indices:
@@ -87,26 +102,20 @@ def _assign_folds(problem: DataProblem, scores: Floats) -> Indices:
     return folds
 
 
-def _soft_delta(problem: DataProblem, scores: Floats) -> tuple[float, float]:
-    """Return Δ, at the best threshold if there is one to set, and that threshold.
+def _rows_wrong(problem: DataProblem, scores: Floats) -> tuple[float, float]:
+    """Return Δ in rows, at the best threshold if there is one to set, and that threshold.
 
-    Δ is lightly smoothed where the loss allows, as a handful of rows makes it jump.
+    Δ is lightly smoothed where the measure allows, as a handful of rows makes it jump.
     """
-    loss, y, weight = problem.loss, problem.y, problem.weight
-    if not has_smooth_form(problem):
-        return ask_oracle(loss, y, scores, 0.0, weight)[0], 0.0
+    objective, rows = problem.objective, effective_rows(problem)
+    if objective is None:
+        return -rows * problem.loss.evaluate(problem.y, scores, problem.weight), 0.0
     width = _bandwidth(problem, scores)
-    if isinstance(loss, ListLoss):
-        return rank_delta(loss, y, scores / width, weight)[0], 0.0
-    assert isinstance(loss, ConfusionMeasure)
-    grid = Grid(y, scores / width, weight)
-    tp, fp = grid.above(grid.positives), grid.above(grid.negatives)
-    deltas = table_deltas(loss, tp, fp, grid.n_pos, grid.n_neg)
-    thresholds = width * (grid.low + STEP * np.arange(deltas.size))
-    if not has_threshold(problem):
-        return float(np.interp(0, thresholds, deltas)), 0.0
-    best = np.flatnonzero(deltas <= deltas.min() + 1e-6)
-    return float(deltas.min()), float(thresholds[best[best.size // 2]])
+    if problem.has_intercept or problem.loss.kind == "scores":
+        delta, threshold = objective.at_best_threshold(scores / width)
+    else:
+        delta, threshold = objective(scores / width)[0], 0.0
+    return rows * delta / objective.scale, width * threshold
 
 
 def _bandwidth(problem: DataProblem, scores: Floats) -> float:
@@ -116,4 +125,5 @@ def _bandwidth(problem: DataProblem, scores: Floats) -> float:
     values, weight = scores[rare], None if problem.weight is None else problem.weight[rare]
     spread = np.average(np.abs(values - np.average(values, weights=weight)), weights=weight)
     spread = max(spread, 0.01 * np.ptp(scores))
+    # The rate at which a kernel estimate of a distribution function is best.
     return float(0.5 * spread * max(min(n_pos, n_neg), 1) ** (-1 / 3)) or 1.0

@@ -1,0 +1,101 @@
+"""The preconditioner of a linear model: the features, centred and decorrelated."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+
+from structperf._typing import Bools, Floats
+from structperf.solvers.block import Block
+
+# Up to this width the whole covariance is used; past it, only the variances.
+_WIDEST = 256
+# Enough rows for a covariance of that width, and few enough values to cost less than a step.
+SAMPLE_ROWS, _SAMPLE_VALUES = 8192, 1 << 19
+
+
+class Whitening:
+    """The Hessian of ½‖w‖² + curvature·Var(scores)/2, from the summed :func:`moments` of rows.
+
+    Attributes
+    ----------
+    is_faint : bool
+        Whether the features vary so little that the penalty swamps them.
+    """
+
+    def __init__(self, sums: Floats, d: int, curvature: float) -> None:
+        means = sums[1:] / (sums[0] or 1.0)
+        if not np.isfinite(means).all():
+            raise ValueError("the features are too large to square; scale them")
+        self.mean, second, self.curvature = means[:d], means[d:], curvature
+        square = second if second.size == d else second.reshape(d, d).diagonal()
+        # Rounding in the subtraction must not make a large constant column look flat.
+        variance = np.maximum(square - self.mean**2, 1e-12 * square)
+        self.unit = 1 / np.sqrt(1 + curvature * variance)
+        self.is_faint = bool(curvature * variance.max() < 1e-8)
+        self._correlation = None
+        self._inverse: tuple[bytes, Floats] | None = None
+        if second.size > d:
+            self._correlation = curvature * (second.reshape(d, d) - np.outer(self.mean, self.mean))
+            self._correlation *= np.outer(self.unit, self.unit)
+            np.fill_diagonal(self._correlation, 1)
+
+    @classmethod
+    def of(cls, block: Block, curvature: float) -> Whitening:
+        """Return that of one block's rows."""
+        share = min(1.0, SAMPLE_ROWS / n_counted(block))
+        return cls(moments(block, share), block.n_columns, curvature)
+
+    def solve(self, gradient: Floats, free: Bools | None) -> Floats:
+        d = self.mean.size
+        kept = np.ones(d, dtype=bool) if free is None else free[:d]
+        centred = gradient[:d] - self.mean * gradient[d] if gradient.size > d else gradient
+        w = self.unit * centred * kept
+        if self._correlation is not None and kept.any():
+            w[kept] = self._inverse_among(kept) @ w[kept]
+        w *= self.unit
+        return (
+            np.append(w, gradient[d] / self.curvature - self.mean @ w) if gradient.size > d else w
+        )
+
+    def novelty(self, used: Bools) -> Floats:
+        """Return the curvature along each column that the ``used`` columns do not account for."""
+        share = np.ones(self.mean.size)
+        if self._correlation is not None and used.any():
+            shared = self._correlation[used]
+            share -= np.sum(shared * (self._inverse_among(used) @ shared), axis=0)
+        return np.maximum(share, 1e-6) / self.unit**2
+
+    def _inverse_among(self, kept: Bools) -> Floats:
+        assert self._correlation is not None
+        known = self._inverse
+        if known is None or known[0] != kept.tobytes():
+            values, vectors = np.linalg.eigh(self._correlation[np.ix_(kept, kept)])
+            # The floor keeps copies of a column from giving an endless step.
+            known = self._inverse = kept.tobytes(), vectors / np.maximum(values, 1e-6) @ vectors.T
+        return known[1]
+
+
+def n_counted(block: Block) -> int:
+    """Return the rows that take part in a fit."""
+    return block.y.size if block.queries is None else block.queries.rows.size
+
+
+def moments(block: Block, share: float) -> Floats:
+    """Return the weight, sums and sums of products (or of squares) of evenly spaced rows."""
+    X, d = block.X, block.X.shape[1]
+    n_values = X.nnz if block.is_sparse else X.size
+    step = max(1, int(1 / share), min(n_values // _SAMPLE_VALUES, X.shape[0] // 256))
+    rows = np.arange(0, n_counted(block), step)
+    if block.queries is not None:
+        rows = block.queries.rows[rows]
+    weight = step * (np.ones(rows.size) if block.weight is None else block.weight[rows])
+    sample = X[rows].astype(np.float64, copy=False)
+    if block.is_sparse:
+        sample = sparse.csr_array(sample)
+    with np.errstate(over="ignore", invalid="ignore"):
+        if d > _WIDEST:
+            second = weight @ (sample * sample)
+        else:
+            second = sample.T @ (sample * weight[:, None]) @ np.eye(d)  # dense, whatever X is
+        return np.concatenate([[weight.sum()], weight @ sample, np.ravel(second)])
