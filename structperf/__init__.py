@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from structperf.losses import ConfusionLoss, Loss, RankingLoss
+from structperf.losses import ConfusionLoss, Loss, MatrixLoss, PayoffLoss, RankingLoss
 from structperf.losses.registry import (
     available_losses,
     available_measures,
@@ -35,6 +35,8 @@ __all__ = [
     "ConfusionLoss",
     "ERMClassifier",
     "Loss",
+    "MatrixLoss",
+    "PayoffLoss",
     "PlugInClassifier",
     "RankingLoss",
     "StructRanker",

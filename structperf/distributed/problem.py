@@ -27,6 +27,7 @@ from structperf.solvers.problem import (
     strata,
     sum_terms,
 )
+from structperf.solvers.whitening import SAMPLE_ROWS, Whitening
 
 T = TypeVar("T")
 
@@ -75,6 +76,10 @@ class DaskProblem(DataProblem):
         ]
         blocks = matrices.derive(_block, each=each)
         return cls(blocks, sizes, target, n_columns, loss, fit_intercept)
+
+    def preconditioner(self, curvature: float) -> Whitening:
+        share = min(1.0, SAMPLE_ROWS / (self.n_rows if self.n_queries else self.y.size))
+        return Whitening(self.total(Block.moments, share), self.n_columns, curvature)
 
     def map(self, function: Callable[..., T], *args: Any) -> list[T]:
         return self.blocks.run(function, *args)

@@ -27,7 +27,6 @@ from structperf.penalties import Penalty
 from structperf.solvers.block import Block
 from structperf.solvers.lbfgs import minimise
 from structperf.solvers.monitor import Monitor
-from structperf.solvers.whitening import Whitening
 
 SURROGATES = (*SMOOTH_SURROGATES, "hinge")
 
@@ -206,7 +205,7 @@ class ERMClassifier(LinearClassifier):
             value, g = risk(block.scores(w))
             return scale * value, scale * block.gradient(g, w.size)
 
-        monitor, whitening = Monitor(self.max_iter), Whitening.of(block, scale)
+        monitor, whitening = Monitor(self.max_iter), block.preconditioner(scale)
         start = np.zeros(d + centred)
         found = minimise(
             weighted_risk, Penalty(n_columns=d), start, whitening, self.tol**2, monitor

@@ -56,7 +56,7 @@ class Accuracy(_Linear):
 @register_loss("cost_sensitive")
 @dataclass(frozen=True)
 class CostSensitive(_Linear):
-    """The mean cost (c·FN + (1 − c)·FP) / n."""
+    """The mean cost of the errors, (c·FN + (1 − c)·FP) / n."""
 
     c: float = 0.5
     greater_is_better = False
@@ -150,7 +150,7 @@ class F1(_Overlap):
 @register_loss("f_beta")
 @dataclass(frozen=True)
 class FBeta(_Overlap):
-    """(1 + β²)·TP / ((1 + β²)·TP + β²·FN + FP); a β above 1 favours recall."""
+    """F1 that favours recall by a factor β: (1 + β²)·TP / ((1 + β²)·TP + β²·FN + FP)."""
 
     beta: float = 1.0
 
@@ -239,7 +239,7 @@ class FalsePositiveRate(ConfusionMeasure):
 @register_loss("weighted_accuracy")
 @dataclass(frozen=True)
 class WeightedAccuracy(ConfusionMeasure):
-    """Accuracy with weight c on the positives and 1 − c on the negatives.
+    """Accuracy with class weights, c on the positives and 1 − c on the negatives.
 
     (c·TP + (1 − c)·TN) / (c·P + (1 − c)·N), so c = 0.5 is plain accuracy.
     """

@@ -106,7 +106,7 @@ class _TopWeighted(ListLoss):
 @register_loss("mrr")
 @dataclass(frozen=True)
 class ReciprocalRank(_TopWeighted):
-    """1 / (rank of the first positive), as a mean over the orders of tied rows.
+    """The reciprocal rank of the first positive, as a mean over the orders of tied rows.
 
     The oracle is O(n) after sorting.
 
@@ -212,7 +212,7 @@ class DCG(_TopWeighted):
 @register_loss("ndcg")
 @dataclass(frozen=True)
 class NDCG(DCG):
-    """:class:`DCG` divided by the ideal order's, with the same parameters and limits."""
+    """Discounted gain as a share of the ideal order's; parameters and limits are :class:`DCG`'s."""
 
     def score(self, y: Array, output: Array, weight: Floats | None = None) -> float:
         if not y.any():

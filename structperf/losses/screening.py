@@ -230,8 +230,9 @@ class EnrichmentFactor(OrderMeasure):
 @register_loss("bedroc")
 @dataclass(frozen=True)
 class Bedroc(OrderMeasure):
-    """Σ exp(−alpha·rank / n) over the positives, scaled from 0 (worst order) to 1 (best).
+    """How early the positives come, from 0 (worst order) to 1 (best).
 
+    It is Σ exp(−alpha·rank / n) over the positives, rescaled.
     Ties give the expected value over their orders.
     """
 

@@ -139,7 +139,7 @@ class PRBEP(TopLoss):
 @register_loss("accuracy_at_top")
 @dataclass(frozen=True)
 class AccuracyAtTop(TopLoss):
-    """(TP + TN) / n when exactly the top k rows are called positive.
+    """Accuracy when exactly the top k rows are flagged, (TP + TN) / n.
 
     This is classification accuracy with the threshold at the top τ-quantile of the scores, after
     Boyd, Cortes, Mohri and Radovanovic, "Accuracy at the Top" (NIPS 2012). ``k`` is that share τ

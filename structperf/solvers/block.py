@@ -9,10 +9,11 @@ from structperf._threads import map_ranges
 from structperf._typing import Array, Floats, Indices, Matrix
 from structperf.losses.queries import Queries
 from structperf.solvers.products import add_dense_rows, gather, scatter
+from structperf.solvers.whitening import SAMPLE_ROWS, Preconditioner, Whitening, moments
 
 # A range of a sparse matrix must hold this many entries to be worth a thread.
 _ENTRIES_A_RANGE = 1 << 17
-_VALUES_A_RUN = 1 << 19
+_VALUES_A_RUN = 1 << 19  # 4 MB, which stays in the processor's cache
 
 
 class Block:
@@ -39,6 +40,26 @@ class Block:
     @property
     def n_columns(self) -> int:
         return int(self.X.shape[1])
+
+    @property
+    def n_parameters(self) -> float:
+        """How many coefficients the rows have to settle."""
+        return self.n_columns
+
+    @property
+    def n_dense_values(self) -> int:
+        """The size of the matrix that BLAS multiplies, if any."""
+        return self.X.size if isinstance(self.X, np.ndarray) else 0
+
+    def preconditioner(self, curvature: float) -> Preconditioner:
+        """Return a rough Hessian of ½‖w‖² + curvature·Var(scores)/2, from a sample of the rows."""
+        n = self.y.size if self.queries is None else self.queries.rows.size
+        return Whitening(self.moments(min(1.0, SAMPLE_ROWS / n)), self.n_columns, curvature)
+
+    def moments(self, share: float) -> Floats:
+        """Return the sums from which a preconditioner is made, of a share of the rows."""
+        rows = None if self.queries is None else self.queries.rows
+        return moments(self.X, self.weight, rows, share)
 
     def scores(self, w: Floats) -> Floats:
         """Return Xw, plus the intercept."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from structperf._typing import Bools, Floats
 from structperf.penalties import Penalty
 from structperf.solvers.monitor import Monitor
 from structperf.solvers.secants import Secants
+from structperf.solvers.whitening import Preconditioner
 
 Risk: TypeAlias = Callable[[Floats], tuple[float, Floats]]
 
@@ -24,13 +25,6 @@ _MOST_TRIALS = 20  # of a step's length, which by then has shrunk or grown a bil
 _MOST_HOLDS = 4  # times that a direction is found again with more entries held; each costs a solve
 # The usual constants of the Wolfe conditions for a quasi-Newton method.
 _ENOUGH_GAIN, _ENOUGH_FLATTENING = 1e-4, 0.9
-
-
-class Preconditioner(Protocol):
-    """A rough, fixed Hessian. It changes how fast the descent is, not where it ends."""
-
-    def solve(self, gradient: Floats, free: Bools | None) -> Floats:
-        """Return H⁻¹·gradient among the ``free`` entries (None for all), and 0 elsewhere."""
 
 
 class Minimum(NamedTuple):

@@ -13,7 +13,7 @@ from structperf.losses.base import Loss, Measure
 from structperf.losses.smooth.base import Objective, RowTerms
 from structperf.losses.target import Target
 from structperf.solvers.block import Block
-from structperf.solvers.whitening import SAMPLE_ROWS, Whitening, moments, n_counted
+from structperf.solvers.whitening import Preconditioner
 
 T = TypeVar("T")
 
@@ -111,10 +111,9 @@ class DataProblem(Problem):
         """The measure's smooth form on these rows, if it has one."""
         return self.loss.smooth(self.target)
 
-    def preconditioner(self, curvature: float) -> Whitening:
-        """Return a rough Hessian of ½‖w‖² + curvature·Var(scores)/2, from a sample of the rows."""
-        share = min(1.0, SAMPLE_ROWS / sum(self.map(n_counted)))
-        return Whitening(self.total(moments, share), self.n_columns, curvature)
+    def preconditioner(self, curvature: float) -> Preconditioner:
+        """Return a rough Hessian of ½‖w‖² + curvature·Var(scores)/2."""
+        raise NotImplementedError
 
     def map(self, function: Callable[..., T], *args: Any) -> list[T]:
         """Return ``function(block, *args)`` of each block, run where the block is."""
@@ -187,13 +186,20 @@ class MemoryProblem(DataProblem):
         self, block: Block, loss: Measure, fit_intercept: bool, target: Target | None = None
     ) -> None:
         self.block = block
-        self.n_dense_values = block.X.size if isinstance(block.X, np.ndarray) else 0
+        self.n_dense_values = block.n_dense_values
         self._describe(
             target or Target(block.y, block.weight, block.queries),
             loss,
             block.n_columns,
             fit_intercept,
         )
+
+    @property
+    def n_parameters(self) -> float:
+        return self.block.n_parameters
+
+    def preconditioner(self, curvature: float) -> Preconditioner:
+        return self.block.preconditioner(curvature)
 
     def map(self, function: Callable[..., T], *args: Any) -> list[T]:
         return [function(self.block, *args)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from structperf._typing import Bools, Floats
 from structperf.solvers.problem import Cut, DataProblem, Problem
-from structperf.solvers.whitening import Whitening
+from structperf.solvers.whitening import Preconditioner
 
 
 class Tilted(Problem):
@@ -62,7 +62,7 @@ class Restricted(DataProblem):
     def n_parameters(self) -> float:
         return self.base.n_parameters
 
-    def preconditioner(self, curvature: float) -> Whitening:
+    def preconditioner(self, curvature: float) -> Preconditioner:
         return self.base.preconditioner(curvature)
 
     def scores(self, w: Floats) -> Floats:

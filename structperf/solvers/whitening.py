@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from structperf._typing import Bools, Floats
-from structperf.solvers.block import Block
+from structperf._typing import Bools, Floats, Indices, Matrix
 
 # Up to this width the whole covariance is used; past it, only the variances.
 _WIDEST = 256
@@ -14,14 +13,28 @@ _WIDEST = 256
 SAMPLE_ROWS, _SAMPLE_VALUES = 8192, 1 << 19
 
 
-class Whitening:
-    """The Hessian of ½‖w‖² + curvature·Var(scores)/2, from the summed :func:`moments` of rows.
+class Preconditioner:
+    """A rough, fixed Hessian. It changes how fast a descent is, not where it ends.
 
     Attributes
     ----------
     is_faint : bool
         Whether the features vary so little that the penalty swamps them.
     """
+
+    is_faint: bool = False
+
+    def solve(self, gradient: Floats, free: Bools | None) -> Floats:
+        """Return H⁻¹·gradient among the ``free`` entries (None for all), and 0 elsewhere."""
+        raise NotImplementedError
+
+    def novelty(self, used: Bools) -> Floats:
+        """Return the curvature along each column that the ``used`` columns do not account for."""
+        return np.ones(used.size)
+
+
+class Whitening(Preconditioner):
+    """The Hessian of ½‖w‖² + curvature·Var(scores)/2, from the summed :func:`moments` of rows."""
 
     def __init__(self, sums: Floats, d: int, curvature: float) -> None:
         means = sums[1:] / (sums[0] or 1.0)
@@ -40,12 +53,6 @@ class Whitening:
             self._correlation *= np.outer(self.unit, self.unit)
             np.fill_diagonal(self._correlation, 1)
 
-    @classmethod
-    def of(cls, block: Block, curvature: float) -> Whitening:
-        """Return that of one block's rows."""
-        share = min(1.0, SAMPLE_ROWS / n_counted(block))
-        return cls(moments(block, share), block.n_columns, curvature)
-
     def solve(self, gradient: Floats, free: Bools | None) -> Floats:
         d = self.mean.size
         kept = np.ones(d, dtype=bool) if free is None else free[:d]
@@ -59,7 +66,6 @@ class Whitening:
         )
 
     def novelty(self, used: Bools) -> Floats:
-        """Return the curvature along each column that the ``used`` columns do not account for."""
         share = np.ones(self.mean.size)
         if self._correlation is not None and used.any():
             shared = self._correlation[used]
@@ -76,22 +82,14 @@ class Whitening:
         return known[1]
 
 
-def n_counted(block: Block) -> int:
-    """Return the rows that take part in a fit."""
-    return block.y.size if block.queries is None else block.queries.rows.size
-
-
-def moments(block: Block, share: float) -> Floats:
+def moments(X: Matrix, weight: Floats | None, rows: Indices | None, share: float) -> Floats:
     """Return the weight, sums and sums of products (or of squares) of evenly spaced rows."""
-    X, d = block.X, block.X.shape[1]
-    n_values = X.nnz if block.is_sparse else X.size
-    step = max(1, int(1 / share), min(n_values // _SAMPLE_VALUES, X.shape[0] // 256))
-    rows = np.arange(0, n_counted(block), step)
-    if block.queries is not None:
-        rows = block.queries.rows[rows]
-    weight = step * (np.ones(rows.size) if block.weight is None else block.weight[rows])
+    d, is_sparse = X.shape[1], sparse.issparse(X)
+    step = max(1, int(1 / share), min(X.size // _SAMPLE_VALUES, X.shape[0] // _WIDEST))
+    rows = np.arange(0, X.shape[0], step) if rows is None else rows[::step]
+    weight = step * (np.ones(rows.size) if weight is None else weight[rows])
     sample = X[rows].astype(np.float64, copy=False)
-    if block.is_sparse:
+    if is_sparse:
         sample = sparse.csr_array(sample)
     with np.errstate(over="ignore", invalid="ignore"):
         if d > _WIDEST:

@@ -1,14 +1,14 @@
 """What is minimised in place of the measure. Importing this package registers the built-ins."""
 
 from structperf._moved import keep_importable
-from structperf.surrogates import auto, hinge, ramp, smooth
+from structperf.surrogates import auto, hinge, plain, ramp, smooth
 from structperf.surrogates.base import Fit, Surrogate
 from structperf.surrogates.registry import train
 
-# The built-in names; `available_surrogates` has the plugins' too.
+# Those that train for the measure; `available_surrogates` has every name.
 SURROGATES = ("auto", "hinge", "ramp", "smooth")
 
-__all__ = ["SURROGATES", "Fit", "Surrogate", "auto", "hinge", "ramp", "smooth", "train"]
+__all__ = ["SURROGATES", "Fit", "Surrogate", "auto", "hinge", "plain", "ramp", "smooth", "train"]
 
 keep_importable(
     __name__,

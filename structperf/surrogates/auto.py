@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import dataclass, field
+
 import numpy as np
 
 from structperf.penalties import Penalty
@@ -16,17 +19,22 @@ from structperf.surrogates.smooth import Smooth
 
 
 @register_surrogate("auto")
+@dataclass
 class Auto(Surrogate):
     """The smooth surrogate where there is one, else the ramp, shrunk towards the logistic start.
 
     Held-out rows say how far. The result is on the scale of the start, however much is kept.
     """
 
+    smooth: Refiner = field(default_factory=Smooth)
+    # With this many rows for each feature the folds keep the refinement whole, so none is fitted.
+    ample_rows: float = 30.0
+
     has_start = True
 
     def chosen_for(self, problem: DataProblem) -> Refiner:
         by_oracle = problem.objective is None or (problem.n_queries and problem.loss.has_oracle)
-        return Ramp() if by_oracle else Smooth()
+        return Ramp() if by_oracle else self.smooth
 
     def unsupported(self, problem: DataProblem, penalty: Penalty) -> str:
         return self.chosen_for(problem).unsupported(problem, penalty)
@@ -36,7 +44,8 @@ class Auto(Surrogate):
         start = find_start(problem, settings, previous.logistic if previous else None)
         found = refiner.refine(problem, settings, start, previous)
         whole = found.rescaled
-        if problem.n_queries:
+        ratio = math.inf if problem.n_queries else rows_per_feature(problem, start.penalty)
+        if ratio >= self.ample_rows or settings.monitor.spent:
             return found.finished(first_as_good(problem, [whole], start.w))
 
         shrunk, offset = shrink(problem, settings, refiner, found)
@@ -46,5 +55,4 @@ class Auto(Surrogate):
         candidates = [whole] if same else [shrunk, (shrunk + whole) / 2, whole]
         # With more features than positives, any model can fit the training rows, so its threshold
         # is judged on held-out rows alone.
-        trusted = rows_per_feature(problem, start.penalty) < 1
-        return found.finished(first_as_good(problem, candidates, start.w, offset, trusted))
+        return found.finished(first_as_good(problem, candidates, start.w, offset, ratio < 1))

@@ -8,17 +8,17 @@ import numpy as np
 
 from structperf._typing import Array, Floats
 from structperf.solvers.block import Block
-from structperf.solvers.lbfgs import Minimum, Preconditioner, Risk, minimise
+from structperf.solvers.lbfgs import Minimum, Risk, minimise
 from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
-from structperf.solvers.whitening import Whitening
+from structperf.solvers.whitening import Preconditioner
 
 _TOL = 1e-5  # leaves the scores within about 0.01 of the minimiser's
 # Evaluations: enough for a direction whatever the time, and far more than a convex fit needs.
 _FEWEST, _MOST = 4, 1000
 
 
-def logistic_preconditioner(problem: DataProblem, C: float) -> Whitening:
+def logistic_preconditioner(problem: DataProblem, C: float) -> Preconditioner:
     """Return a preconditioner that suits the logistic loss of this problem."""
     if problem.n_queries:
         return problem.preconditioner(C * problem.n_rows)

@@ -11,7 +11,7 @@ from structperf.metrics.threshold import allowed_cuts, cut_merits, threshold_at
 from structperf.penalties import Penalty
 from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
-from structperf.solvers.whitening import Whitening
+from structperf.solvers.whitening import Preconditioner
 from structperf.surrogates.base import Fit, Surrogate
 from structperf.surrogates.cuts import has_threshold, operating_threshold, training_curve
 from structperf.surrogates.logistic import class_contrast, fit_logistic, logistic_preconditioner
@@ -23,25 +23,28 @@ class Start:
     """The logistic fit, the same at its best threshold, and what a refinement of it keeps to."""
 
     logistic: Floats
+    objective: float
     w: Floats
     penalty: Penalty
-    preconditioner: Whitening
+    preconditioner: Preconditioner
 
 
 def find_start(
     problem: DataProblem,
     settings: Settings,
     guess: Floats | None = None,
-    preconditioner: Whitening | None = None,
+    preconditioner: Preconditioner | None = None,
 ) -> Start:
     """Fit the logistic model under the penalty, from a ``guess`` of it if there is one."""
     preconditioner = preconditioner or logistic_preconditioner(problem, settings.C)
     settings = with_chosen_features(problem, settings, preconditioner)
-    logistic = fit_logistic(problem, settings, preconditioner, guess).w
+    logistic, objective, _ = fit_logistic(problem, settings, preconditioner, guess)
     w = np.array(logistic[: problem.n_features])
     if has_threshold(problem):
         w[-1] -= operating_threshold(problem, w)
-    return Start(logistic, w, settings.penalty.around(w, problem.n_columns), preconditioner)
+    return Start(
+        logistic, objective, w, settings.penalty.around(w, problem.n_columns), preconditioner
+    )
 
 
 @dataclass
@@ -65,7 +68,7 @@ class Refinement:
     def finished(self, w: Floats) -> Fit:
         """Return the fit with the vector that is kept."""
         fit = replace(self.fit, w=w)
-        if getattr(self.start.preconditioner, "is_faint", False):
+        if self.start.preconditioner.is_faint:
             fit.warning = "the features hardly vary, nor do the scores; scale them or raise C"
         return fit
 

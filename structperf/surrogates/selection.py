@@ -11,7 +11,7 @@ from structperf._typing import Bools, Floats, Indices
 from structperf.solvers.lbfgs import Minimum
 from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
-from structperf.solvers.whitening import Whitening
+from structperf.solvers.whitening import Preconditioner
 from structperf.surrogates.logistic import fit_logistic, logistic_risk
 
 # Up to this many columns are chosen one by one; more would cost too many fits, and the choice of
@@ -22,7 +22,7 @@ _MOST_SWAPS = 5  # a pass of swaps seldom finds more than two
 
 
 def with_chosen_features(
-    problem: DataProblem, settings: Settings, preconditioner: Whitening
+    problem: DataProblem, settings: Settings, preconditioner: Preconditioner
 ) -> Settings:
     """Return settings whose penalty names the columns to use, if it only limited their number.
 
@@ -57,7 +57,9 @@ def with_chosen_features(
 
 
 class _Search:
-    def __init__(self, problem: DataProblem, settings: Settings, preconditioner: Whitening) -> None:
+    def __init__(
+        self, problem: DataProblem, settings: Settings, preconditioner: Preconditioner
+    ) -> None:
         self.problem, self.settings, self.preconditioner = problem, settings, preconditioner
 
     def using(self, used: Bools) -> Settings:
@@ -74,8 +76,7 @@ class _Search:
     def promising(self, used: Bools, w: Floats) -> Indices:
         """Return the unused columns that would gain anything, by what a Newton step would gain."""
         d = self.problem.n_columns
-        gradient = logistic_risk(self.problem, self.settings.C)(w)[1]
-        slope = gradient[:d] - self.preconditioner.mean * gradient[d:].sum()
+        slope = logistic_risk(self.problem, self.settings.C)(w)[1][:d]
         left, right = self.settings.penalty.slopes_at_zero(d)
         slope = slope - np.clip(slope, -right, -left)
         gain = np.where(used, 0, slope**2 / self.preconditioner.novelty(used))

@@ -20,7 +20,6 @@ from structperf.surrogates.cuts import has_threshold
 from structperf.surrogates.refinement import Refinement, Refiner, find_start
 
 _FOLDS = 5  # so that a fold's model is nearly the whole one
-_AMPLE = 30  # rows for each feature, from which the folds keep the refinement whole anyway
 _ENOUGH_HELD_OUT = 500  # rows, which place the share well enough that no further fold is fitted
 _SHARES = np.array([0, 0.15, 0.3, 0.5, 0.75, 1])  # closer where the score changes fastest
 # Each held-out row that a share gets wrong makes it e⁴ times less credible.
@@ -53,8 +52,6 @@ def shrink(
     """
     start = whole.start
     ratio = rows_per_feature(problem, start.penalty)
-    if ratio >= _AMPLE or settings.monitor.spent:
-        return whole.rescaled, 0.0
     folds = _assign_folds(problem, problem.scores(start.w))
     moves = [whole.move]
     base, change = np.zeros(folds.size), np.zeros(folds.size)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from structperf._typing import Floats
 from structperf.penalties import Penalty
 from structperf.solvers.lbfgs import Risk, minimise
@@ -11,14 +13,15 @@ from structperf.surrogates.base import Fit, out_of_budget
 from structperf.surrogates.refinement import Refiner, Start
 from structperf.surrogates.registry import register_surrogate
 
-# At C = 1, getting one more row of the rarer class right pays for a move of this ½‖Δw‖².
-# Test scores are flat from 10 to 100.
-GAIN_OF_A_ROW = 30.0
-
 
 @register_surrogate("smooth")
+@dataclass
 class Smooth(Refiner):
     """Minimise ½‖w − start‖² + 30·C·m·(smooth Δ), for the m rows that the measure rests on."""
+
+    # At C = 1, getting one more row of the rarer class right pays for a move of this ½‖Δw‖².
+    # Test scores are flat from 10 to 100.
+    gain_of_a_row: float = 30.0
 
     def unsupported(self, problem: DataProblem, penalty: Penalty) -> str:
         if problem.objective is not None:
@@ -29,7 +32,8 @@ class Smooth(Refiner):
     def descend(
         self, problem: DataProblem, settings: Settings, start: Start, previous: Fit | None
     ) -> Fit:
-        risk, penalty, monitor = smooth_risk(problem, settings.C), start.penalty, settings.monitor
+        risk = smooth_risk(problem, self.gain_of_a_row * settings.C)
+        penalty, monitor = start.penalty, settings.monitor
         monitor.stage = self.name
         first = start.w
         if previous:
@@ -41,11 +45,11 @@ class Smooth(Refiner):
         return Fit(self.name, w, value, gap, out_of_budget(monitor.spent, gap, settings.tol))
 
 
-def smooth_risk(problem: DataProblem, C: float) -> Risk:
+def smooth_risk(problem: DataProblem, gain_of_a_row: float) -> Risk:
     """Return w ↦ the smooth Δ in the penalty's units, and its gradient."""
     objective = problem.objective
     assert objective is not None
-    scale = GAIN_OF_A_ROW * C * objective.rows_per_unit
+    scale = gain_of_a_row * objective.rows_per_unit
 
     def risk(w: Floats) -> tuple[float, Floats]:
         value, gradient = problem.risk(objective, w)

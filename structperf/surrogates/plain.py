@@ -1,0 +1,24 @@
+"""Log-loss as a surrogate: what the others are measured against."""
+
+from __future__ import annotations
+
+from structperf.penalties import Penalty
+from structperf.solvers.problem import DataProblem
+from structperf.solvers.search import Settings
+from structperf.surrogates.base import Fit, Surrogate
+from structperf.surrogates.refinement import find_start
+from structperf.surrogates.registry import register_surrogate
+
+
+@register_surrogate("logistic")
+class Logistic(Surrogate):
+    """The logistic start alone. The measure sets only the threshold."""
+
+    def unsupported(self, problem: DataProblem, penalty: Penalty) -> str:
+        return ""
+
+    def fit(self, problem: DataProblem, settings: Settings, previous: Fit | None = None) -> Fit:
+        start = find_start(problem, settings, previous.logistic if previous else None)
+        settings.monitor.stage = self.name
+        settings.monitor.record(start.objective)
+        return Fit(self.name, start.w, start.objective, logistic=start.logistic)
