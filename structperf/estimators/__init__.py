@@ -4,7 +4,7 @@ from structperf._moved import keep_importable
 
 keep_importable(
     __name__,
-    columns=["structperf.solvers.columns"],
+    columns=["structperf.baselines.columns"],
     confidence=["structperf.decisions.order_statistics"],
     feeds=["structperf.streaming.feeds"],
     held_out=["structperf.decisions.held_out", "structperf.decisions.folds"],

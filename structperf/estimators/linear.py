@@ -9,9 +9,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from structperf._lazy import is_collection
 from structperf._typing import Floats, Matrix
-from structperf.distributed import is_collection
 from structperf.estimators.base import X_FORMATS, BinaryClassifier
+from structperf.estimators.explanations import ExplainMixin
 from structperf.solvers.block import Block
 
 if TYPE_CHECKING:
@@ -31,12 +32,12 @@ def linear_scores(X: Matrix, coef: Floats, intercept: float) -> Floats:
     return np.asarray(X @ coef) + intercept
 
 
-def checked_scores(estimator: Any, X: Matrix, intercept: float) -> Floats:
+def checked_scores(estimator: Any, X: Matrix) -> Floats:
     """Check X against a fitted linear model and return its scores, lazily for a Dask X."""
-    coef = estimator.coef_[0]
+    coef, intercept = estimator.coef_[0], estimator.intercept_[0]
     if not is_collection(X):
         return linear_scores(validate_data(estimator, X, reset=False, **X_FORMATS), coef, intercept)
-    from structperf.distributed.parts import header
+    from structperf._lazy.parts import header
     from structperf.distributed.scoring import lazy_scores
 
     scores = lazy_scores(X, partial(_partition_scores, coef.copy(), intercept))
@@ -47,15 +48,15 @@ def checked_scores(estimator: Any, X: Matrix, intercept: float) -> Floats:
 
 def read_collections(
     estimator: Any, X: Any, y: Any, **other: Any
-) -> tuple[Rows, Coded, Coded | None]:
-    """Do for a Dask X what ``validate_data`` does in ``fit``; ``other`` is one more column."""
-    from structperf.distributed.parts import header
+) -> tuple[Rows, Coded, list[Coded | None]]:
+    """Do for a Dask X what ``validate_data`` does in ``fit``; ``other`` are more columns."""
+    from structperf._lazy.parts import header
     from structperf.distributed.training import read_rows
 
     if y is None:
         name = type(estimator).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None")
-    rows, (labels, extra) = read_rows(X, _checked_partition, y=y, **other)
+    rows, (labels, *extra) = read_rows(X, _checked_partition, y=y, **other)
     validate_data(estimator, header(X, rows.n_columns), skip_check_array=True)
     assert labels is not None
     return rows, labels, extra
@@ -69,7 +70,7 @@ def _partition_scores(coef: Floats, intercept: float, X: Matrix) -> Floats:
     return linear_scores(_checked_partition(X), coef, intercept)
 
 
-class LinearClassifier(BinaryClassifier):
+class LinearClassifier(ExplainMixin, BinaryClassifier):
     """A binary classifier whose fitted state is ``coef_`` (1, d) and ``intercept_`` (1,)."""
 
     coef_: Floats
@@ -78,7 +79,7 @@ class LinearClassifier(BinaryClassifier):
     def decision_function(self, X: Matrix) -> Floats:
         """Return ``X @ coef_[0] + intercept_``, above 0 where ``classes_[1]`` is predicted."""
         check_is_fitted(self, "coef_")
-        return checked_scores(self, X, self.intercept_[0])
+        return checked_scores(self, X)
 
     def _set_model(self, coef: Floats, intercept: float) -> None:
         """Store a model whose scores are high for ``pos_label_``."""

@@ -15,6 +15,7 @@ from structperf import metrics
 from structperf._lazy import gathered, is_collection
 from structperf._typing import Array, Floats, Matrix
 from structperf.estimators.base import X_FORMATS
+from structperf.estimators.explanations import ExplainMixin
 from structperf.estimators.linear import checked_scores, read_collections
 from structperf.estimators.structural import StructuralMixin, by_rows, can_stream, refuse_lazy_chunk
 from structperf.estimators.transaction import all_or_nothing
@@ -29,7 +30,77 @@ from structperf.streaming.feeds import QueryFeed
 from structperf.surrogates import Fit, Surrogate
 
 
-class StructRanker(StructuralMixin, BaseEstimator):
+class StructuralRanker(StructuralMixin, BaseEstimator):
+    """What the rankers share, whether their scores are linear or additive."""
+
+    C: float
+    surrogate: str | Surrogate
+    by_query_: bool
+
+    __metadata_request__fit: ClassVar = {"qid": True}
+    __metadata_request__score: ClassVar = {"qid": True}
+
+    def predict(self, X: Matrix) -> Floats:
+        """Return one score a row; within a query, higher is better."""
+        raise NotImplementedError
+
+    def score(
+        self,
+        X: Matrix,
+        y: ArrayLike,
+        qid: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> float:
+        """Return the mean of the measure that was trained for over the queries."""
+        scores = self.predict(X)
+        if qid is None and self.by_query_:
+            raise ValueError(
+                "score needs qid, as this ranker was trained on queries. In a search or a "
+                "pipeline, call sklearn.set_config(enable_metadata_routing=True) so that it arrives"
+            )
+        scores, y, qid, sample_weight = gathered(scores, y, qid, sample_weight)
+        labels = ranking_labels(y, self.loss_)
+        return metrics.score(self.loss_, labels, scores, qid=qid, sample_weight=sample_weight)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.required = True
+        tags.target_tags.positive_only = True
+        return tags
+
+    def _ranking_loss(self) -> Measure:
+        loss = self._check_parameters([self.C], [self.surrogate])
+        if loss.kind != "scores":
+            raise ValueError(f"{loss.name} scores labels, not an order; use StructSVC for it")
+        return loss
+
+    def _ranking_target(self, loss: Measure, y: ArrayLike, qid: ArrayLike | None) -> Target:
+        """Return the checked grades with their queries."""
+        labels = ranking_labels(y, loss)
+        if qid is None:
+            loss.check_size(labels.size)
+        codes = np.zeros(labels.size, np.intp) if qid is None else query_codes(qid, labels.size)
+        return Target(labels, None, Queries(labels, codes))
+
+    def _fit_queries(
+        self,
+        problem: DataProblem,
+        by_query: bool,
+        C: float,
+        surrogate: str | Surrogate,
+        previous: Fit | None = None,
+    ) -> Fit:
+        """Train, and set the attributes about the queries."""
+        if not problem.n_queries:
+            raise ValueError(
+                "there is nothing to order: in every query, all rows have one class or grade"
+            )
+        self.n_queries_, self.by_query_ = problem.n_queries, by_query
+        return self._train(problem, C, surrogate, previous)
+
+
+class StructRanker(ExplainMixin, StructuralRanker):
     """A linear scorer trained for the mean of a ranking measure over queries.
 
     The parameters and attributes are :class:`StructSVC`'s, less those about classes; ``n_jobs``
@@ -47,11 +118,8 @@ class StructRanker(StructuralMixin, BaseEstimator):
     """
 
     coef_: Floats
-    by_query_: bool
 
-    __metadata_request__fit: ClassVar = {"qid": True}
     __metadata_request__partial_fit: ClassVar = {"qid": True}
-    __metadata_request__score: ClassVar = {"qid": True}
 
     def __init__(
         self,
@@ -119,38 +187,7 @@ class StructRanker(StructuralMixin, BaseEstimator):
     def predict(self, X: Matrix) -> Floats:
         """Return one score a row; within a query, higher is better."""
         check_is_fitted(self, "coef_")
-        return checked_scores(self, X, 0.0)
-
-    def score(
-        self,
-        X: Matrix,
-        y: ArrayLike,
-        qid: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-    ) -> float:
-        """Return the mean of the measure that was trained for over the queries."""
-        scores = self.predict(X)
-        if qid is None and self.by_query_:
-            raise ValueError(
-                "score needs qid, as this ranker was trained on queries. In a search or a "
-                "pipeline, call sklearn.set_config(enable_metadata_routing=True) so that it arrives"
-            )
-        scores, y, qid, sample_weight = gathered(scores, y, qid, sample_weight)
-        labels = ranking_labels(y, self.loss_)
-        return metrics.score(self.loss_, labels, scores, qid=qid, sample_weight=sample_weight)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.target_tags.required = True
-        tags.target_tags.positive_only = True
-        return tags
-
-    def _ranking_loss(self) -> Measure:
-        loss = self._check_parameters([self.C], [self.surrogate])
-        if loss.kind != "scores":
-            raise ValueError(f"{loss.name} scores labels, not an order; use StructSVC for it")
-        return loss
+        return checked_scores(self, X)
 
     def _dask_problem(
         self, loss: Measure, X: Any, y: ArrayLike, qid: ArrayLike | None
@@ -158,7 +195,7 @@ class StructRanker(StructuralMixin, BaseEstimator):
         from structperf.distributed.problem import DaskProblem
         from structperf.distributed.training import with_whole_queries
 
-        rows, grades, queries = read_collections(self, X, y, qid=qid)
+        rows, grades, (queries,) = read_collections(self, X, y, qid=qid)
         labels = ranking_labels(grades.values, loss)[grades.codes]
         if queries is None:
             loss.check_size(labels.size)
@@ -174,22 +211,15 @@ class StructRanker(StructuralMixin, BaseEstimator):
             return self._dask_problem(loss, X, y, qid)
         y, qid = gathered(y, qid)
         X, grades = validate_data(self, X, y, y_numeric=True, **X_FORMATS)
-        labels = ranking_labels(grades, loss)
-        if qid is None:
-            loss.check_size(labels.size)
-        codes = np.zeros(labels.size, np.intp) if qid is None else query_codes(qid, labels.size)
-        block = Block(X, labels, queries=Queries(labels, codes), n_threads=self._n_threads)
+        target = self._ranking_target(loss, grades, qid)
+        block = Block(X, target.y, queries=target.queries, n_threads=self._n_threads)
         return MemoryProblem(block, loss, fit_intercept=False)
 
     def _fit_problem(self, problem: DataProblem, by_query: bool) -> Self:
-        if not problem.n_queries:
-            raise ValueError(
-                "there is nothing to order: in every query, all rows have one class or grade"
-            )
         start = self._previous_coef(problem.n_columns)
-        w = self._train(problem, self.C, self.surrogate, None if start is None else Fit("", start))
-        self.coef_, self.intercept_ = w.reshape(1, -1), np.zeros(1)
-        self.n_queries_, self.by_query_ = problem.n_queries, by_query
+        previous = None if start is None else Fit("", start[0])
+        fit = self._fit_queries(problem, by_query, self.C, self.surrogate, previous)
+        self.coef_, self.intercept_ = fit.w.reshape(1, -1), np.zeros(1)
         return self
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from numbers import Integral
 from typing import Any
 
@@ -106,8 +106,9 @@ class StructuralMixin:
         C: float,
         surrogate: str | Surrogate,
         previous: Fit | None = None,
-    ) -> Floats:
-        """Fit, set the attributes that report on it, and return the vector."""
+        train: Callable[[DataProblem, Any, Settings, Fit | None], Fit] = train,
+    ) -> Fit:
+        """Fit, and set the attributes that report on it."""
         with (
             Monitor(self.max_iter, self.max_time, bool(self.verbose)) as monitor,
             blas_threads_for(problem.n_dense_values),
@@ -119,8 +120,8 @@ class StructuralMixin:
         self.objective_, self.gap_ = float(fit.objective), float(fit.gap)
         self.n_iter_, self.history_ = monitor.n_iter, monitor.history
         if fit.warning:
-            warnings.warn(f"{type(self).__name__}: {fit.warning}", ConvergenceWarning, stacklevel=5)
-        return fit.w
+            warnings.warn(f"{type(self).__name__}: {fit.warning}", ConvergenceWarning, stacklevel=6)
+        return fit
 
     def _open_stream(
         self,
@@ -155,8 +156,9 @@ class StructuralMixin:
     def _previous_coef(self, n_columns: int) -> Floats | None:
         """Return the coefficients that a warm start begins from, if it is asked for."""
         coef = getattr(self, "coef_", None) if getattr(self, "warm_start", False) else None
-        if coef is not None and coef.size != n_columns:
+        if coef is not None and coef.shape[1] != n_columns:
             raise ValueError(
-                f"warm_start needs the same features as before: {coef.size}, but X has {n_columns}"
+                f"warm_start needs the same features as before: {coef.shape[1]}, but X has "
+                f"{n_columns}"
             )
-        return None if coef is None else coef[0]
+        return coef

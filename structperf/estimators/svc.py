@@ -6,82 +6,79 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from structperf._lazy import is_collection
-from structperf._typing import Floats, Matrix
+from structperf._typing import Matrix
 from structperf.estimators.base import X_FORMATS
+from structperf.estimators.classifier import StructuralClassifier
 from structperf.estimators.linear import LinearClassifier, read_collections
-from structperf.estimators.structural import StructuralMixin, by_rows, can_stream, refuse_lazy_chunk
+from structperf.estimators.structural import by_rows, can_stream, refuse_lazy_chunk
 from structperf.estimators.transaction import all_or_nothing
 from structperf.losses import checks
 from structperf.losses.base import Measure
 from structperf.losses.target import Target
+from structperf.losses.tasks import for_task
 from structperf.solvers.block import Block
 from structperf.solvers.problem import DataProblem, MemoryProblem
 from structperf.solvers.search import Solver
 from structperf.streaming.feeds import ClassFeed
-from structperf.surrogates import Fit, Surrogate
-from structperf.surrogates.cuts import operating_threshold
+from structperf.surrogates import Surrogate
+from structperf.training import Model, Task
 
 if TYPE_CHECKING:
     from structperf.distributed.problem import DaskProblem
 
 
-class StructuralClassifier(StructuralMixin, LinearClassifier):
+class LinearStructuralClassifier(StructuralClassifier, LinearClassifier):
     """What :class:`StructSVC` and :class:`StructSVCCV` share."""
 
-    fit_intercept: bool
-
-    def score(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return the measure that was trained for, or 1 − it where lower is better."""
-        check_is_fitted(self, "coef_")
-        return self._score_with(self.loss_, X, y, sample_weight)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        # A model for the top of a list need not be accurate further down.
-        tags.classifier_tags.poor_score = self.loss not in ("f1", "error", "accuracy", "auc")
-        return tags
-
     def _problem(
-        self, loss: Measure, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None
-    ) -> MemoryProblem | DaskProblem:
-        fit_intercept = self.fit_intercept and loss.kind == "labels"
-        problem: MemoryProblem | DaskProblem
+        self,
+        loss: Measure,
+        X: Matrix,
+        y: ArrayLike,
+        sensitive_features: ArrayLike | None,
+        **columns: ArrayLike | None,
+    ) -> tuple[Task, MemoryProblem | DaskProblem]:
+        """Check the rows. ``columns`` are their weights, amounts and costs."""
         if is_collection(X):
-            from structperf.distributed import problem as remote
+            return self._dask_problem(loss, X, y, sensitive_features, columns)
+        X, loss, target = self._check_data(loss, X, y, **columns)
+        task, target = self._task(loss, target, sensitive_features)
+        block = Block(X, target.y, target.weight, n_threads=self._n_threads)
+        return task, MemoryProblem(block, loss, task.trains_intercept(loss), target)
 
-            rows, labels, weights = read_collections(self, X, y, sample_weight=sample_weight)
-            sample_weight = None if weights is None else weights.expanded()
-            positive, weight = self._check_labels(labels.values, sample_weight, labels.codes)
-            problem = remote.DaskProblem.build(*rows, loss, Target(positive, weight), fit_intercept)
+    def _dask_problem(
+        self, loss: Measure, X: Matrix, y: ArrayLike, groups: Any, columns: dict[str, Any]
+    ) -> tuple[Task, DaskProblem]:
+        from structperf.distributed.problem import DaskProblem
+
+        rows, labels, coded = read_collections(self, X, y, **columns, sensitive_features=groups)
+        weight, amount, cost, groups = (None if c is None else c.expanded() for c in coded)
+        self.sparse_output_, self.prediction_metadata_ = False, ()
+        loss = self._set_task(loss, np.unique(labels.values))
+        if self.task_ == "binary":  # one byte a row, whatever the labels' type
+            money = self._check_money(loss, amount, cost, labels.codes.size)
+            target = Target(*self._check_labels(labels.values, weight, labels.codes), money=money)
         else:
-            X, positive, weight = self._check_training_data(X, y, sample_weight)
-            block = Block(X, positive, weight, n_threads=self._n_threads)
-            problem = MemoryProblem(block, loss, fit_intercept)
-        loss.check_size(problem.n_rows)
-        return problem
+            loss, target = self._check_target(loss, labels.expanded(), weight, amount, cost)
+        task, target = self._task(loss, target, groups)
+        return task, DaskProblem.build(*rows, loss, target, task.trains_intercept(loss))
 
-    def _fit_problem(self, problem: DataProblem, C: float, surrogate: str | Surrogate) -> Self:
-        d = problem.n_columns
-        start, previous = self._previous_coef(d), None
-        if start is not None:
-            sign = 1.0 if self._positive_index == 1 else -1.0
-            previous = Fit("", sign * np.append(start, self.intercept_)[: problem.n_features])
-        w = self._train(problem, C, surrogate, previous)
-        self._set_model(w[:d], self._intercept(problem, w))
+    def _fit_problem(
+        self, task: Task, rows: DataProblem, C: float, surrogate: str | Surrogate
+    ) -> Self:
+        coef, previous = self._previous_coef(rows.n_columns), None
+        if coef is not None:
+            previous = task.warm_start(rows, self._oriented_model(Model(coef, self.intercept_)))
+        model, _ = self._fit_task(task, rows, C, surrogate, previous)
+        self.coef_, self.intercept_ = model.coef, model.intercept
         return self
 
-    def _intercept(self, problem: DataProblem, w: Floats) -> float:
-        if w.size > problem.n_columns:
-            return float(w[-1])
-        return -operating_threshold(problem, w) if self.fit_intercept else 0.0
 
-
-class StructSVC(StructuralClassifier):
+class StructSVC(LinearStructuralClassifier):
     """A linear classifier trained for the measure that it will be judged by.
 
     Parameters
@@ -121,12 +118,14 @@ class StructSVC(StructuralClassifier):
     monotonic_cst : array-like or dict, optional
         1 for a feature that may only raise the score of ``pos_label``, −1 for one that may only
         lower it, else 0. A dict gives them by column name.
+    constraints : list, optional
+        Limits from :mod:`structperf.constraints`, which the predictions must keep.
 
     Attributes
     ----------
-    coef_ : ndarray of shape (1, d)
-    intercept_ : ndarray of shape (1,)
-    classes_ : ndarray of shape (2,)
+    coef_ : ndarray of shape (1, d), or (K, d) for K classes or labels
+    intercept_ : ndarray of shape (1,) or (K,)
+    classes_ : ndarray
     pos_label_, loss_, surrogate_
         The positive class, the Loss and the surrogate that were used.
     n_iter_ : int
@@ -160,6 +159,7 @@ class StructSVC(StructuralClassifier):
         l1_ratio: float = 0.0,
         max_features: int | None = None,
         monotonic_cst: Any = None,
+        constraints: Any = None,
     ) -> None:
         self.loss = loss
         self.C = C
@@ -177,12 +177,30 @@ class StructSVC(StructuralClassifier):
         self.l1_ratio = l1_ratio
         self.max_features = max_features
         self.monotonic_cst = monotonic_cst
+        self.constraints = constraints
 
     @all_or_nothing
-    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Train on dense, sparse or Dask ``X`` and two labels. Weights act as repeated rows."""
+    def fit(
+        self,
+        X: Matrix,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        amount: ArrayLike | None = None,
+        cost: ArrayLike | None = None,
+        sensitive_features: ArrayLike | None = None,
+    ) -> Self:
+        """Train on dense, sparse or Dask ``X``. Weights act as repeated rows.
+
+        ``y`` is two classes, or K classes or an n × L indicator if the measure takes them.
+        ``amount`` and ``cost`` are each row's money, for a measure that reads it.
+        ``sensitive_features`` is each row's group, for a ``Parity`` constraint.
+        """
         loss = self._check_parameters([self.C], [self.surrogate])
-        return self._fit_problem(self._problem(loss, X, y, sample_weight), self.C, self.surrogate)
+        task, rows = self._problem(
+            loss, X, y, sensitive_features, sample_weight=sample_weight, amount=amount, cost=cost
+        )
+        return self._fit_problem(task, rows, self.C, self.surrogate)
 
     @available_if(can_stream)
     @all_or_nothing
@@ -199,7 +217,7 @@ class StructSVC(StructuralClassifier):
         first call unless that chunk holds both. After ``fit`` or ``load``, the stream goes on from
         that model.
         """
-        loss = self._check_parameters([self.C], [self.surrogate])
+        loss = self._stream_loss()
         refuse_lazy_chunk(X)
         first = not hasattr(self, "coef_")
         X, labels = validate_data(self, X, y, reset=first, **X_FORMATS)
@@ -229,3 +247,13 @@ class StructSVC(StructuralClassifier):
         self._learn(stream, batches, self.C)
         self._set_model(stream.model[:-1], stream.model[-1])
         return self
+
+    def _stream_loss(self) -> Measure:
+        loss = self._check_parameters([self.C], [self.surrogate])
+        loss, kind = for_task(loss, "binary")
+        if kind != "binary" or self.task_ != "binary" or loss.needs_amount or self.constraints:
+            raise ValueError(
+                "partial_fit learns two classes, with no amounts and no constraints; use fit, "
+                "which takes Dask collections too"
+            )
+        return loss

@@ -16,19 +16,19 @@ from structperf._lazy import gathered
 from structperf._threads import blas_threads_for
 from structperf._typing import Floats, Indices, Matrix
 from structperf.decisions.folds import make_folds, most_folds, varies
-from structperf.estimators.svc import StructuralClassifier
+from structperf.estimators.svc import LinearStructuralClassifier
 from structperf.estimators.transaction import all_or_nothing
 from structperf.losses.base import Measure
 from structperf.solvers.monitor import Monitor
 from structperf.solvers.problem import MemoryProblem
 from structperf.solvers.search import Solver
-from structperf.surrogates import train
+from structperf.training import Task
 
 if TYPE_CHECKING:
     from structperf.distributed.problem import DaskProblem
 
 
-class StructSVCCV(StructuralClassifier):
+class StructSVCCV(LinearStructuralClassifier):
     """:class:`StructSVC` with C chosen by cross-validation on the measure itself.
 
     Each fold is trained along the Cs in rising order, every fit warm-started from the last, and
@@ -75,6 +75,7 @@ class StructSVCCV(StructuralClassifier):
         l1_ratio: float = 0.0,
         max_features: int | None = None,
         monotonic_cst: Any = None,
+        constraints: Any = None,
     ) -> None:
         self.loss = loss
         self.Cs = Cs
@@ -92,6 +93,7 @@ class StructSVCCV(StructuralClassifier):
         self.l1_ratio = l1_ratio
         self.max_features = max_features
         self.monotonic_cst = monotonic_cst
+        self.constraints = constraints
 
     @all_or_nothing
     def fit(
@@ -100,18 +102,25 @@ class StructSVCCV(StructuralClassifier):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        *,
+        amount: ArrayLike | None = None,
+        cost: ArrayLike | None = None,
+        sensitive_features: ArrayLike | None = None,
     ) -> Self:
         """Choose the setting and train with it. ``groups`` goes to the splitter."""
         Cs, surrogates = self._grid(), np.atleast_1d(self.surrogate).tolist()
         if not (Cs and surrogates):
             raise ValueError("Cs and surrogate must each hold at least one value")
-        problem = self._problem(self._check_parameters(Cs, surrogates), X, y, sample_weight)
+        loss = self._check_parameters(Cs, surrogates)
+        task, problem = self._problem(
+            loss, X, y, sensitive_features, sample_weight=sample_weight, amount=amount, cost=cost
+        )
         self.Cs_ = np.unique(np.array(Cs, dtype=np.float64))
 
         folds, seed = self._folds(problem, *gathered(groups)), self._seed()
         with blas_threads_for(problem.n_dense_values):
             paths = Parallel(self.n_jobs, prefer="threads")(
-                delayed(self._path)(problem, fold, surrogates, seed) for fold in folds
+                delayed(self._path)(task, problem, fold, surrogates, seed) for fold in folds
             )
         scores = np.stack([scores for scores, _ in paths], axis=1)
         self.scores_ = dict(zip(surrogates, scores, strict=True))
@@ -126,7 +135,7 @@ class StructSVCCV(StructuralClassifier):
         mean = scores.mean(axis=1).T
         best_C, best_surrogate = np.argwhere(mean >= mean.max() - 1e-12)[0]
         self.C_ = float(self.Cs_[best_C])
-        return self._fit_problem(problem, self.C_, surrogates[best_surrogate])
+        return self._fit_problem(task, problem, self.C_, surrogates[best_surrogate])
 
     def _grid(self) -> list[Any]:
         if not isinstance(self.Cs, Integral):
@@ -149,6 +158,7 @@ class StructSVCCV(StructuralClassifier):
 
     def _path(
         self,
+        task: Task,
         whole: MemoryProblem | DaskProblem,
         fold: tuple[Indices, Indices],
         surrogates: list[str],
@@ -161,9 +171,9 @@ class StructSVCCV(StructuralClassifier):
             fit = None
             for j, C in enumerate(self.Cs_):
                 monitor = Monitor(self.max_iter, self.max_time)
-                fit = train(
-                    problem, surrogate, self._settings(C, monitor, seed, problem.n_columns), fit
-                )
+                settings = self._settings(C, monitor, seed, problem.n_columns)
+                fit = task.train(problem, surrogate, settings, fit)
                 n_short += bool(monitor.spent)
-                scores[i, j] = held_out.evaluate(fit.w) + (not whole.loss.greater_is_better)
+                value = task.evaluate(problem, fit, held_out)
+                scores[i, j] = value + (not whole.loss.greater_is_better)
         return scores, n_short

@@ -57,7 +57,9 @@ def smooth_objective(
     """
     measure, columns = measure_and_columns(loss, params, amount=amount, cost=cost)
     stand_in = y if measure.kind == "labels" else np.zeros(np.shape(y))
-    measure, (sample,) = check_samples(measure, y, [stand_in], qid=qid, pos_label=pos_label, **columns)
+    measure, (sample,) = check_samples(
+        measure, y, [stand_in], qid=qid, pos_label=pos_label, **columns
+    )
     n = sample.n_rows
     weight = inputs.as_weights(sample_weight, n)
     rows = None if weight is None or weight.all() else np.flatnonzero(weight)
