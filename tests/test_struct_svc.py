@@ -183,7 +183,7 @@ def test_bad_data_names_the_cause(data, estimator, change, message):
         ({"max_iter": 0}, "max_iter must"),
         ({"max_time": -1}, "max_time must"),
         ({"loss": "F1"}, "did you mean f1"),
-        ({"loss": "mcc"}, "scored only"),
+        ({"loss": "log_loss"}, "scored only"),
         ({"loss": get_loss("precision_at_k", k=301)}, "k=301"),
         ({"solver": "oneslack"}, "did you mean one_slack"),
         ({"surrogate": "soft"}, "surrogate must"),
