@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from structperf._typing import Floats, Matrix
+from structperf._typing import Floats
+from structperf.constraints import Constraint
+from structperf.losses.base import Measure
 from structperf.losses.curve import count_curve
 from structperf.losses.registry import get_measure
-from structperf.metrics.response import response
 from structperf.metrics.samples import check_sample
 from structperf.metrics.scoring import score_list
-from structperf.plot import base
+from structperf.plot import base, operating
 
 
-class PrecisionRecallDisplay(base.Display):
+class PrecisionRecallDisplay(operating.CurveDisplay):
     """Precision against recall, in steps whose area is the average precision.
 
     Build one with :meth:`from_predictions` or :meth:`from_estimator`.
@@ -27,7 +29,10 @@ class PrecisionRecallDisplay(base.Display):
     precision, recall : ndarray
         One point for each threshold, highest first, after a starting point at recall 0.
     average_precision : float
-    line_, ax_, figure_
+    flagged : (tp, fp, fn, tn) or None
+        The table of the predictions that are marked.
+    limits : tuple of Constraint
+    line_, point_, ax_, figure_
         What :meth:`plot` drew.
     """
 
@@ -37,49 +42,50 @@ class PrecisionRecallDisplay(base.Display):
         precision: Floats,
         recall: Floats,
         average_precision: float,
+        flagged: operating.Flagged | None = None,
+        limits: Sequence[Constraint] = (),
         name: str | None = None,
         pos_label: Any = None,
     ) -> None:
+        self.flagged, self.limits = flagged, limits
         self.precision, self.recall, self.average_precision = precision, recall, average_precision
         self.name, self.pos_label = name, pos_label
 
     @classmethod
-    def from_predictions(
+    def from_predictions(  # type: ignore[override]
         cls,
         y_true: ArrayLike,
         y_score: ArrayLike,
         *,
+        y_pred: ArrayLike | None = None,
+        measure: str | Measure | None = None,
+        constraints: Sequence[Constraint] | None = None,
         sample_weight: ArrayLike | None = None,
         pos_label: Any = None,
         name: str | None = None,
         ax: Axes | None = None,
         curve_kwargs: dict[str, Any] | None = None,
     ) -> Self:
-        """Plot scores that are high for the positive class."""
-        measure = get_measure("average_precision")
-        sample = check_sample(
-            measure, y_true, y_score, sample_weight=sample_weight, pos_label=pos_label
-        )
-        area = score_list(measure, sample)
-        _, tp, fp = count_curve(sample.truth, sample.output, sample.weight)
+        """Plot scores that are high for the positive class.
+
+        The limits of ``measure`` and ``constraints`` on precision or recall are drawn as lines, and
+        ``y_pred`` marks the point of those predicted labels.
+        """
+        ap = get_measure("average_precision")
+        sample = check_sample(ap, y_true, y_score, sample_weight=sample_weight, pos_label=pos_label)
+        area = score_list(ap, sample)
+        _, tp, fp = curve = count_curve(sample.truth, sample.output, sample.weight)
         precision = tp / (tp + fp)
         display = cls(
             precision=np.append(precision[0], precision),
             recall=np.append(0, tp / tp[-1]),
             average_precision=area,
+            flagged=operating.Flagged.of(y_true, y_pred, sample_weight, pos_label),
+            limits=operating.limits_of(measure, constraints, curve),
             name=name,
             pos_label=pos_label,
         )
         return display.plot(ax, curve_kwargs=curve_kwargs)
-
-    @classmethod
-    def from_estimator(
-        cls, estimator: Any, X: Matrix, y: ArrayLike, *, pos_label: Any = None, **options: Any
-    ) -> Self:
-        """Plot a fitted classifier; ``options`` are those of :meth:`from_predictions`."""
-        scores, pos_label = response(estimator, X, y, "scores", pos_label)
-        options.setdefault("name", type(estimator).__name__)
-        return cls.from_predictions(y, scores, pos_label=pos_label, **options)
 
     def plot(
         self,
@@ -96,6 +102,11 @@ class PrecisionRecallDisplay(base.Display):
         self.line_ = base.draw_curve(
             ax, self.recall, self.precision, curve_kwargs, label=label, drawstyle="steps-pre"
         )
+        operating.draw_limits(ax, self.limits, operating.RECALL, ["precision"])
+        self.point_ = None
+        if (at := self.flagged) is not None and at.share:
+            color, facts = self.line_.get_color(), f"{at.precision:.3f} at recall {at.recall:.3f}"
+            self.point_ = operating.draw_point(ax, at.recall, at.precision, color, facts)
         ax.set(
             xlabel="Recall",
             ylabel=base.of_class("Precision", self.pos_label),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -9,17 +10,18 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from numpy.typing import ArrayLike
 
-from structperf._typing import Floats, Matrix
+from structperf._typing import Floats
+from structperf.constraints import Constraint
+from structperf.losses.base import Measure
 from structperf.losses.curve import count_curve
 from structperf.losses.registry import get_measure
 from structperf.losses.roc import PartialAUC
-from structperf.metrics.response import fitted_attribute, response
 from structperf.metrics.samples import check_sample
 from structperf.metrics.scoring import score_list
-from structperf.plot import base
+from structperf.plot import base, operating
 
 
-class RocDisplay(base.Display):
+class RocDisplay(operating.CurveDisplay):
     """A ROC curve. Build one with :meth:`from_predictions` or :meth:`from_estimator`.
 
     Attributes
@@ -31,8 +33,11 @@ class RocDisplay(base.Display):
         The false-positive rates alpha and beta.
     partial_auc : float or None
         The curve's mean height over the band.
-    line_, area_, ax_, figure_
-        What :meth:`plot` drew; ``area_`` is None without a band.
+    flagged : (tp, fp, fn, tn) or None
+        The table of the predictions that are marked.
+    limits : tuple of Constraint
+    line_, point_, area_, ax_, figure_
+        What :meth:`plot` drew; ``area_`` is None without a band, ``point_`` without predictions.
     """
 
     def __init__(
@@ -43,21 +48,27 @@ class RocDisplay(base.Display):
         auc: float,
         band: tuple[float, float] | None = None,
         partial_auc: float | None = None,
+        flagged: operating.Flagged | None = None,
+        limits: Sequence[Constraint] = (),
         name: str | None = None,
         pos_label: Any = None,
     ) -> None:
+        self.flagged, self.limits = flagged, limits
         self.fpr, self.tpr, self.auc = fpr, tpr, auc
         self.band, self.partial_auc = band, partial_auc
         self.name, self.pos_label = name, pos_label
 
     @classmethod
-    def from_predictions(
+    def from_predictions(  # type: ignore[override]
         cls,
         y_true: ArrayLike,
         y_score: ArrayLike,
         *,
         alpha: float | None = None,
         beta: float | None = None,
+        y_pred: ArrayLike | None = None,
+        measure: str | Measure | None = None,
+        constraints: Sequence[Constraint] | None = None,
         sample_weight: ArrayLike | None = None,
         pos_label: Any = None,
         name: str | None = None,
@@ -67,41 +78,32 @@ class RocDisplay(base.Display):
         """Plot scores that are high for the positive class.
 
         ``alpha`` or ``beta`` shades that band of false-positive rates; the other is then 0 or 1.
+        By default the band is that of ``measure``. Its limits and those of ``constraints`` are
+        drawn as lines, and ``y_pred`` marks the point of those predicted labels.
         """
         auc = get_measure("auc")
         sample = check_sample(
             auc, y_true, y_score, sample_weight=sample_weight, pos_label=pos_label
         )
         area, band, height = score_list(auc, sample), None, None
+        if measure is not None and alpha is None and beta is None:
+            alpha, beta = operating.binary_form(measure).operating_point().band or (None, None)
         if alpha is not None or beta is not None:
-            measure = PartialAUC(0.0 if alpha is None else alpha, 1.0 if beta is None else beta)
-            band, height = (measure.alpha, measure.beta), score_list(measure, sample)
-        _, tp, fp = count_curve(sample.truth, sample.output, sample.weight)
+            partial = PartialAUC(0.0 if alpha is None else alpha, 1.0 if beta is None else beta)
+            band, height = (partial.alpha, partial.beta), score_list(partial, sample)
+        _, tp, fp = curve = count_curve(sample.truth, sample.output, sample.weight)
         display = cls(
             fpr=np.append(0, fp / fp[-1]),
             tpr=np.append(0, tp / tp[-1]),
             auc=area,
             band=band,
             partial_auc=height,
+            flagged=operating.Flagged.of(y_true, y_pred, sample_weight, pos_label),
+            limits=operating.limits_of(measure, constraints, curve),
             name=name,
             pos_label=pos_label,
         )
         return display.plot(ax, curve_kwargs=curve_kwargs)
-
-    @classmethod
-    def from_estimator(
-        cls, estimator: Any, X: Matrix, y: ArrayLike, *, pos_label: Any = None, **options: Any
-    ) -> Self:
-        """Plot a fitted classifier; ``options`` are those of :meth:`from_predictions`.
-
-        One trained for a partial AUC gets its band shaded, unless another is given.
-        """
-        scores, pos_label = response(estimator, X, y, "scores", pos_label)
-        trained = fitted_attribute(estimator, "loss_")
-        if isinstance(trained, PartialAUC) and not {"alpha", "beta"} & options.keys():
-            options.update(alpha=trained.alpha, beta=trained.beta)
-        options.setdefault("name", type(estimator).__name__)
-        return cls.from_predictions(y, scores, pos_label=pos_label, **options)
 
     def plot(
         self,
@@ -123,6 +125,11 @@ class RocDisplay(base.Display):
         self.line_ = base.draw_curve(ax, self.fpr, self.tpr, curve_kwargs, label=label)
         if self.band is not None:
             self._fill_band(ax, *self.band)
+        operating.draw_limits(ax, self.limits, ["fpr"], operating.RECALL)
+        self.point_ = None
+        if (at := self.flagged) is not None:
+            facts = f"TPR {at.recall:.3f} at FPR {at.fpr:.3g}"
+            self.point_ = operating.draw_point(ax, at.fpr, at.recall, self.line_.get_color(), facts)
         ax.set(
             xlabel="False positive rate",
             ylabel=base.of_class("True positive rate", self.pos_label),
