@@ -56,7 +56,8 @@ def vector(case):
 def test_the_coefficients_stay(case):
     expected = np.array(json.loads(GOLDEN.read_text())[case])
     # A convex solver stops anywhere within its gap, so its path may change more than L-BFGS's.
-    tolerance = 0.05 if case.endswith(("hinge", "ramp")) else 0.002
+    # The reciprocal rank rests on one row, so rounding sends it to a neighbouring local minimum.
+    tolerance = 0.05 if case.endswith(("hinge", "ramp", "mrr auto")) else 0.002
     assert np.linalg.norm(vector(case) - expected) <= tolerance * np.linalg.norm(expected)
 
 

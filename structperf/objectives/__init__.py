@@ -2,6 +2,7 @@
 
 from structperf.losses.smooth.base import Objective
 from structperf.losses.target import Target
+from structperf.objectives.boosting import BoostingMetric, BoostingObjective
 from structperf.objectives.checked import smooth_objective
 
-__all__ = ["Objective", "Target", "smooth_objective"]
+__all__ = ["BoostingMetric", "BoostingObjective", "Objective", "Target", "smooth_objective"]

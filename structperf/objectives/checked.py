@@ -25,6 +25,7 @@ def smooth_objective(
     pos_label: Any = None,
     amount: ArrayLike | None = None,
     cost: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
     **params: Any,
 ) -> CheckedObjective:
     """Return a function from scores to the measure's smooth Δ and its gradient.
@@ -48,6 +49,8 @@ def smooth_objective(
         The positive class; {0, 1}, {−1, 1} and booleans need none.
     amount, cost : array-like of shape (n,), optional
         For a measure of money, whose scores are log-odds.
+    classes : array-like of shape (K,), optional
+        The classes of the scores' columns, if ``y`` may lack some.
 
     Examples
     --------
@@ -55,7 +58,7 @@ def smooth_objective(
     >>> round(value, 3)
     0.5
     """
-    measure, columns = measure_and_columns(loss, params, amount=amount, cost=cost)
+    measure, columns = measure_and_columns(loss, params, amount=amount, cost=cost, classes=classes)
     stand_in = y if measure.kind == "labels" else np.zeros(np.shape(y))
     measure, (sample,) = check_samples(
         measure, y, [stand_in], qid=qid, pos_label=pos_label, **columns
@@ -106,6 +109,9 @@ class CheckedObjective(Objective):
         whole = np.zeros(self.shape)
         whole[self.rows] = g
         return float(value), whole
+
+    def at_best_threshold(self, scores: ArrayLike) -> tuple[float, float]:
+        return self.objective.at_best_threshold(self.counted(scores))
 
     def counted(self, scores: ArrayLike) -> Floats:
         """Return the checked scores of the rows that have weight."""
