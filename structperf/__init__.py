@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from structperf.comparison import compare
     from structperf.estimators.conversions import CalibratedRanker, ThresholdedRanker
     from structperf.estimators.erm import ERMClassifier
+    from structperf.estimators.gam import StructGAM
+    from structperf.estimators.gam_ranker import StructGAMRanker
     from structperf.estimators.plugin import PlugInClassifier
     from structperf.estimators.ranker import StructRanker
     from structperf.estimators.svc import StructSVC
@@ -39,6 +41,8 @@ __all__ = [
     "PayoffLoss",
     "PlugInClassifier",
     "RankingLoss",
+    "StructGAM",
+    "StructGAMRanker",
     "StructRanker",
     "StructSVC",
     "StructSVCCV",
@@ -73,6 +77,8 @@ _HOMES = {
     "CalibratedRanker": "estimators.conversions",
     "ERMClassifier": "estimators.erm",
     "PlugInClassifier": "estimators.plugin",
+    "StructGAM": "estimators.gam",
+    "StructGAMRanker": "estimators.gam_ranker",
     "StructRanker": "estimators.ranker",
     "StructSVC": "estimators.svc",
     "StructSVCCV": "estimators.svc_cv",

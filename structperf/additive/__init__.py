@@ -1,0 +1,1 @@
+"""Additive models: sums of one-column shapes and two-column tables, fitted on binned rows."""
