@@ -14,6 +14,7 @@ from structperf.losses.registry import (
 
 if TYPE_CHECKING:
     from structperf.comparison import compare
+    from structperf.decisions.tuning import best_rule
     from structperf.estimators.conversions import CalibratedRanker, ThresholdedRanker
     from structperf.estimators.erm import ERMClassifier
     from structperf.estimators.gam import StructGAM
@@ -51,6 +52,7 @@ __all__ = [
     "available_measures",
     "available_solvers",
     "available_surrogates",
+    "best_rule",
     "compare",
     "get_loss",
     "get_measure",
@@ -87,6 +89,7 @@ _HOMES = {
     "available_surrogates": "registry",
     "register_solver": "registry",
     "register_surrogate": "registry",
+    "best_rule": "decisions.tuning",
     "compare": "comparison",
     "load": "io.models.store",
     "save": "io.models.store",

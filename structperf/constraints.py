@@ -236,6 +236,18 @@ def groups_for(
     return np.asarray(names), codes.astype(np.intp)
 
 
+def group_codes(sensitive_features: ArrayLike, names: Array, n: int) -> Indices:
+    """Return the place of each row's group among those that a model was fitted with."""
+    column = group_column(sensitive_features, n)
+    codes = pd.Index(names).get_indexer(column)
+    if (codes < 0).any():
+        raise ValueError(
+            f"sensitive_features holds {column[codes < 0].tolist()[0]!r}, which is not among the "
+            f"groups that have a threshold, {names.tolist()}"
+        )
+    return codes
+
+
 def group_column(sensitive_features: ArrayLike, n: int) -> Array:
     """Return each row's group. Several columns are joined, as in ``"female, young"``."""
     name = "sensitive_features"

@@ -1,1 +1,6 @@
-"""From scores to decisions: thresholds, limits and their guarantees, and the folds to tune on."""
+"""From scores to decisions: thresholds, class offsets, cut points, limits and guarantees."""
+
+from structperf.decisions.rules import ClassRule, CutPoints, LabelRule
+from structperf.decisions.tuning import best_rule
+
+__all__ = ["ClassRule", "CutPoints", "LabelRule", "best_rule"]

@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 from structperf._typing import Bools, Floats
 from structperf.constraints import AtMost, group_counts
 from structperf.decisions.cuts import Cuts, Scored
-from structperf.decisions.groups import GroupCuts, Merit, best_rule, certified_rules
+from structperf.decisions.groups import Evaluator, GroupCuts, best_group_rule, certified_rules
 from structperf.decisions.limits import (
     Limits,
     UnmetLimitError,
@@ -41,12 +41,14 @@ def limited_threshold(
     also: Scored | None = None,
     n_rows: float | None = None,
     random_state: Any = 0,
+    expected: float | None = None,
 ) -> float:
     """Return the one threshold that serves the measure best within the limits.
 
     The constraints hold in hard counts on ``rows``, and on ``also``. With a confidence they hold on
     new data, if the scores were not fitted to ``rows``. Otherwise ``UnmetLimitError`` says how near
     they get. ``n_rows`` is what a count ``k`` is out of, if not the weight of ``rows``.
+    ``expected`` is a threshold at which other rows had parity, and where its test then begins.
     """
     rows = rows.counted()
     if not limits and rows.gain is None:
@@ -59,12 +61,14 @@ def limited_threshold(
         options: dict[str, Any] = {"limits": limits.named, "allowed": allowed, "n_rows": n_rows}
         return operating_threshold(measure, cuts.curve, defaults, **options)
 
+    safe = None
     if limits.confidence is not None:
         check_equal_weights(limits.promises, rows.y, rows.weight)
+        safe = limits.guaranteed(rows, cuts, check_random_state(random_state), expected)
     allowed = cuts_within(limits.constraints, cuts, allowed_cuts(cuts.curve, **limits.named))
-    if limits.confidence is None:
+    if safe is None:
         return best(allowed)
-    safe = allowed & limits.guaranteed(rows, cuts, check_random_state(random_state))
+    safe &= allowed
     if not safe.any():
         raise too_few_rows(limits, rows.y.size)
     threshold = best(safe)
@@ -96,7 +100,7 @@ def group_thresholds(
     constraints = (*limits.constraints, *named_constraints(aim.limits))
     if aim.share is not None:
         constraints += (AtMost("selection_rate", min(aim.share, 1.0)),)
-    merit = _merit(aim.goal if rows.gain is None else None)
+    evaluate = _evaluator(aim.goal if rows.gain is None else None)
 
     cuts = GroupCuts([rows] if also is None else [rows, also.counted()], n_groups)
     if limits.confidence is None:
@@ -107,18 +111,18 @@ def group_thresholds(
                 return np.full(n_groups, shared)
         except UnmetLimitError:
             pass  # thresholds that differ may yet meet them
-    plain = cuts.thresholds(best_rule(cuts, merit, constraints))
+    plain = cuts.thresholds(best_group_rule(cuts, evaluate, constraints))
     if limits.confidence is None:
         return plain
 
     sample, weights = independent_rows(rows, check_random_state(random_state))
-    cuts = GroupCuts([rows, sample], n_groups)
+    cuts = GroupCuts([rows, sample, *([] if also is None else [also.counted()])], n_groups)
     rules = certified_rules(cuts, limits.all, weights, 1 - limits.confidence)
-    rules = rules[violation(constraints, cuts.counts(rules)[:, :1]) == 0]
+    rules = rules[violation(constraints, np.delete(cuts.counts(rules), 1, axis=1)) == 0]
     if not rules.size:
         raise too_few_rows(limits, rows.y.size)
-    merits = merit(cuts.counts(rules)[:, 0].sum(axis=1), cuts.gains(rules))
-    thresholds = cuts.thresholds(rules[merits.argmax()])
+    values = evaluate(cuts.counts(rules)[:, 0].sum(axis=1), cuts.gains(rules))
+    thresholds = cuts.thresholds(rules[values.argmax()])
     if _gives_up(rows, thresholds[rows.group], plain[rows.group]):
         raise too_few_rows(limits, rows.y.size)
     return thresholds
@@ -128,7 +132,7 @@ def _n_groups(rows: Scored) -> int:
     return 1 if rows.group is None else int(rows.group.max()) + 1
 
 
-def _merit(goal: Any) -> Merit:
+def _evaluator(goal: Any) -> Evaluator:
     if goal is None:
         return lambda counts, gains: gains
     sign = 1 if goal.greater_is_better else -1

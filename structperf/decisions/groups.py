@@ -15,7 +15,7 @@ from structperf.decisions.limits import CERTIFIED_STEPS, out_of_reach, violation
 from structperf.metrics.threshold import threshold_at
 
 # (tables of all rows, gains) -> how good each rule is; higher is better
-Merit = Callable[[Floats, Floats], Floats]
+Evaluator = Callable[[Floats, Floats], Floats]
 
 # The first pass tries each group's cuts this finely, and this many windows of rates. The polish
 # that follows makes up for the steps, so more of either only costs time.
@@ -53,7 +53,9 @@ class GroupCuts:
         return np.array([threshold_at(p.scores, c) for p, c in zip(self.parts, rule, strict=True)])
 
 
-def best_rule(cuts: GroupCuts, merit: Merit, constraints: Sequence[Constraint]) -> Indices:
+def best_group_rule(
+    cuts: GroupCuts, evaluate: Evaluator, constraints: Sequence[Constraint]
+) -> Indices:
     """Return the best rule found that meets the limits in hard counts.
 
     Parity holds exactly where all groups' rates lie in one window as wide as the gap. Within a
@@ -64,9 +66,9 @@ def best_rule(cuts: GroupCuts, merit: Merit, constraints: Sequence[Constraint]) 
     def best_of(rules: Indices) -> tuple[Indices, tuple[float, float]]:
         counts = cuts.counts(rules)
         missed = violation(constraints, counts)
-        merits = merit(counts[:, 0].sum(axis=1), cuts.gains(rules))
-        best = np.lexsort((counts[:, 0, :, 1].sum(axis=1), -merits.round(12), missed))[0]
-        return rules[best], (-missed[best], merits[best])
+        values = evaluate(counts[:, 0].sum(axis=1), cuts.gains(rules))
+        best = np.lexsort((counts[:, 0, :, 1].sum(axis=1), -values.round(12), missed))[0]
+        return rules[best], (-missed[best], values[best])
 
     parities = [limit for limit in constraints if isinstance(limit, Parity)]
     grids = [_reachable(part, part.grid(_STEPS)) for part in cuts.parts]
@@ -142,8 +144,8 @@ def _best_in_windows(cuts: GroupCuts, grids: list[Indices], parities: list[Parit
         outside = np.maximum(outside.max(axis=(2, 3)), ROUNDING)
         inside = outside == outside.min(axis=1, keepdims=True)  # or else the nearest to it
         for i, price in enumerate(_PRICES):
-            worth = part.gains[grid] / gain - price * tables[g][:, 0, 0, 1] / negatives
-            rules[i, :, g] = grid[np.where(inside, worth, -np.inf).argmax(axis=1)]
+            net_gain = part.gains[grid] / gain - price * tables[g][:, 0, 0, 1] / negatives
+            rules[i, :, g] = grid[np.where(inside, net_gain, -np.inf).argmax(axis=1)]
     return np.unique(rules.reshape(-1, len(grids)), axis=0)
 
 

@@ -23,15 +23,25 @@ _STEP = 1e-5
 _NOISE = 1e-8
 
 
-def certified(constraint: Constraint, counts: Floats, weights: Floats, risk: float) -> Bools:
+def certified(
+    constraint: Constraint, counts: Floats, weights: Floats, risk: float, first: int | None = None
+) -> Bools:
     """Return rules which, but for a probability of ``risk``, all meet the limit on new rows.
 
     ``counts`` (rules, groups, 4) are of independent rows, and run from the rule that flags the
     fewest to the one that flags the most. ``weights`` is that of one row in each of the 4 cells.
+    ``first`` is a rule that was chosen on other rows to have parity.
     """
     p = p_values(constraint, counts, weights)
     if _is_monotone(constraint, counts, weights):  # the first rule that fails is then the only risk
         return p <= risk
+    if first is not None and constraint.needs_groups:  # parity holds near it, and may not elsewhere
+        passed = np.zeros(p.size, dtype=bool)
+        if p[first] <= risk:
+            passed[first] = True
+            for side in (np.arange(first + 1, p.size), np.arange(first)[::-1]):
+                passed[side] = np.logical_and.accumulate(p[side] <= risk / 2)
+        return passed
     promising = np.ones(p.size, dtype=bool)
     if not constraint.needs_groups:  # no risk is spent where even a perfect order would fail
         promising = p_values(constraint, _in_perfect_order(counts), weights) <= risk

@@ -16,12 +16,15 @@ def take_rows(X: Matrix, rows: Indices) -> Matrix:
     """Return those rows of an array, a sparse matrix, a data frame or a list, as the same type."""
     if hasattr(X, "iloc"):
         return X.iloc[rows]
+    if hasattr(X, "num_rows"):  # Arrow, whose brackets take columns
+        return X.take(rows)
     return X[rows] if hasattr(X, "shape") else [X[row] for row in rows]
 
 
 def weight_keywords(estimator: Any) -> list[str]:
     """Return the keywords under which ``fit`` takes weights; none if it cannot use them."""
-    if not get_config()["enable_metadata_routing"]:
+    routing = get_config()["enable_metadata_routing"]
+    if not routing:
         if isinstance(estimator, Pipeline):
             steps = [(name, step) for name, step in estimator.steps if hasattr(step, "fit")]
             *earlier, (last, final) = steps
@@ -32,7 +35,8 @@ def weight_keywords(estimator: Any) -> list[str]:
         if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):  # a parameter search
             return weight_keywords(estimator.estimator)
     parameters = _fit_parameters(estimator)
-    forwards = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    # Without routing, **kwargs are no promise: they may be refused, or dropped in silence.
+    forwards = routing and any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     return ["sample_weight"] if forwards or "sample_weight" in parameters else []
 
 
@@ -48,4 +52,6 @@ def fit_clone(
         X, target = take_rows(X, rows), target[rows]
         weight = None if weight is None else weight[rows]
     keywords = {} if weight is None else dict.fromkeys(weight_keywords(estimator), weight)
-    return clone(estimator).fit(X, target, **keywords)
+    model = clone(estimator)
+    model.fit(X, target, **keywords)
+    return model

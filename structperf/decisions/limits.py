@@ -14,8 +14,9 @@ from structperf.constraints import ROUNDING, AtLeast, AtMost, Constraint, Parity
 from structperf.decisions.cuts import Cuts, Scored
 from structperf.decisions.guarantees import certified
 from structperf.decisions.order_statistics import Guarantee, guaranteed_cuts, guarantees
+from structperf.losses.base import Measure
 from structperf.losses.checks import check_number
-from structperf.losses.table import ratio
+from structperf.losses.table import ConfusionMeasure, ratio
 
 # Tables are made for this many cuts and groups at a time, to bound the memory.
 _RUN = 1 << 16
@@ -81,7 +82,9 @@ class Limits:
     def _rates(self) -> set[str]:
         return self.named.keys() & {"max_fpr", "min_recall"}
 
-    def guaranteed(self, rows: Scored, cuts: Cuts, rng: np.random.RandomState) -> Bools:
+    def guaranteed(
+        self, rows: Scored, cuts: Cuts, rng: np.random.RandomState, expected: float | None = None
+    ) -> Bools:
         """Return the cuts of ``rows`` at which the limits all hold on new data."""
         assert self.confidence is not None
         promises = self.promises
@@ -89,11 +92,17 @@ class Limits:
         rest = {name: level for name, level in self.named.items() if name not in self._rates}
         if tested := (*self.constraints, *named_constraints(rest)):
             sample, weights = independent_rows(rows, rng)
-            both = Cuts([sample, rows], cuts.n_groups)
+            both = Cuts([sample, *cuts.samples], cuts.n_groups)
             tried = both.grid(CERTIFIED_STEPS)
+            first = None
+            if expected is not None:
+                tried = np.union1d(tried, cut := np.count_nonzero(both.scores > expected))
+                first = int(np.searchsorted(tried, cut))
             counts = both.counts(tried)[:, 0]
             risk = (1 - self.confidence) / (len(promises) + len(tested))
-            passed = np.all([certified(limit, counts, weights, risk) for limit in tested], axis=0)
+            passed = np.all(
+                [certified(limit, counts, weights, risk, first) for limit in tested], axis=0
+            )
             allowed &= np.isin(np.arange(cuts.size), tried[passed])
         return allowed
 
@@ -164,13 +173,29 @@ def is_extreme(counts: Floats) -> bool:
     return bool(ratio(fp, fp + tn) >= _NEARLY_ALL or ratio(tp, tp + fn) < _NEARLY_NONE)
 
 
+def is_one_sided(measure: Measure) -> bool:
+    """Say whether flagging everyone, or no one, is as good as can be, as it is for recall."""
+    if not isinstance(measure, ConfusionMeasure):
+        return False
+    tables = np.array([[1.0, 0, 0, 2], [1, 2, 0, 0], [0, 0, 1, 2]])
+    perfect, *extremes = measure.from_counts(*tables.T)
+    return perfect in extremes
+
+
 def warn_about(
-    counts: Floats, limits: Limits, groups: Array | Sequence[Any] = (), *, stacklevel: int = 2
+    measure: Measure,
+    counts: Floats,
+    limits: Limits,
+    groups: Array | Sequence[Any] = (),
+    *,
+    stacklevel: int = 2,
 ) -> None:
     """Warn of a rule that flags everyone or no one, and of groups too small to judge.
 
     ``counts`` is the rule's G × 4 table in rows, and ``groups`` holds the groups' names.
     """
+    if not (limits or measure.needs_amount or is_one_sided(measure)):
+        return
     flagged, n_rows = counts[:, :2].sum(), counts.sum()
     if flagged in (0, n_rows) or (limits.constraints and is_extreme(counts)):
         who = "everyone" if 2 * flagged > n_rows else "no one"
@@ -179,7 +204,8 @@ def warn_about(
         advice = (
             f"Under {limits} nothing scores better; consider another measure or limit"
             if limits
-            else "Nothing scores better; consider another measure, or a limit such as max_fpr"
+            else f"Nothing scores a better {measure.name}; consider another measure, or a limit "
+            "such as constraints=[AtLeast('precision', 0.5)]"
         )
         warnings.warn(f"the model flags {who}. {advice}", stacklevel=stacklevel + 1)
     for limit in limits.constraints:

@@ -8,13 +8,16 @@ of new rows with probability at most P(Binomial(n, rate) <= k). Ties only make t
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from numbers import Integral
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import binom
+from sklearn.model_selection import check_cv
 
-from structperf._typing import Array, Bools, Floats, Indices
-from structperf.decisions.folds import Split
+from structperf._typing import Array, Bools, Floats, Indices, Matrix
+from structperf.decisions.folds import Split, varies
+from structperf.losses.target import Target
 
 # The held-out part grows to what the guarantee needs, but this share stays to be trained on.
 _TRAINING_SHARE = 0.2
@@ -77,6 +80,35 @@ def check_equal_weights(promises: list[Guarantee], positive: Bools, weight: Floa
                 f"{promise.request} counts independent rows, so sample_weight must be the same "
                 "for all rows of that class"
             )
+
+
+def guarantee_split(
+    promises: list[Guarantee],
+    cv: Any,
+    X: Matrix,
+    target: Target,
+    groups: Array | None,
+    share: float,
+    rng: np.random.RandomState,
+) -> Split:
+    """Return the rows to train on and those to hold out: a splitter's first split, or at random."""
+    positive, everything = target.y, np.arange(target.y.size)
+    counted = everything if target.weight is None else np.flatnonzero(target.weight)
+    if cv is None or isinstance(cv, Integral):
+        train, test = holdout_split(promises, counted, positive, groups, share, rng)
+    else:
+        splitter = check_cv(cv, positive, classifier=True)
+        first = next(iter(splitter.split(X, positive.astype(np.intp), groups)))
+        train, test = everything[first[0]], np.intersect1d(everything[first[1]], counted)
+        units = everything if groups is None else groups
+        if np.isin(units[test], units[train]).any():
+            raise ValueError("confidence needs a split that shares no row or group")
+    if not all(varies(positive, np.intersect1d(rows, counted)) for rows in (train, test)):
+        raise ValueError(
+            "confidence needs both classes among the training rows and among the held-out "
+            "rows, but one class has too few rows"
+        )
+    return train, test
 
 
 def holdout_split(

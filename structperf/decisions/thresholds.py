@@ -91,6 +91,8 @@ def operating_threshold(
 
 def closed_form(measure: Measure, share: float) -> float:
     """Return the best threshold on true probabilities, where positives make up ``share``."""
+    if (break_even := getattr(measure, "break_even", None)) is not None:
+        return float(break_even)
     cost = measure.operating_point().positive_cost
     if cost is None:
         raise ValueError(

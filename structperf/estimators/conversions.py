@@ -11,19 +11,31 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import isotonic_regression
-from sklearn.utils.validation import check_is_fitted
 
 from structperf._typing import Floats, Matrix
 from structperf.estimators.erm import ERMClassifier
+from structperf.estimators.measured import class_column
 from structperf.estimators.plugin import PlugInClassifier
 from structperf.estimators.transaction import all_or_nothing
 from structperf.estimators.wrapper import WrappingClassifier
 from structperf.losses.base import Measure
+from structperf.losses.table import ratio
+from structperf.losses.target import Target
 from structperf.metrics.threshold import weighted_curve
 
 
 def _or_default(ranker: Any) -> Any:
     return ERMClassifier(pairwise=True) if ranker is None else ranker
+
+
+def _interpolated(scores: Floats, knots: Floats, values: Floats) -> Floats:
+    """Do what ``np.interp`` does without a slope, which overflows between subnormal knots."""
+    scores = np.clip(scores, knots[0], knots[-1])
+    left = np.searchsorted(knots, scores, side="right") - 1
+    right = np.minimum(left + 1, knots.size - 1)
+    unit = 2.0 if np.abs(knots).max() > 1e300 else 1.0  # or their difference overflows
+    low, high = knots[left] / unit, knots[right] / unit
+    return values[left] + (values[right] - values[left]) * ratio(scores / unit - low, high - low)
 
 
 class ThresholdedRanker(PlugInClassifier):
@@ -49,6 +61,8 @@ class ThresholdedRanker(PlugInClassifier):
         pos_label: Any = None,
         n_jobs: int | None = None,
         random_state: Any = None,
+        constraints: Any = None,
+        threshold_by_group: bool = True,
     ) -> None:
         super().__init__(
             estimator,
@@ -63,6 +77,8 @@ class ThresholdedRanker(PlugInClassifier):
             pos_label=pos_label,
             n_jobs=n_jobs,
             random_state=random_state,
+            constraints=constraints,
+            threshold_by_group=threshold_by_group,
         )
 
     def _wrapped(self) -> Any:
@@ -116,14 +132,16 @@ class CalibratedRanker(WrappingClassifier):
         groups: ArrayLike | None = None,
     ) -> Self:
         """Fit the ranker and the map. Rows of one group are held out together."""
-        self.__dict__.pop("knots_", None)  # a fit that fails must not leave the old map
-        sample = self._check_sample(X, y, sample_weight, groups)
+        self._check_estimator()
+        target = Target(*self._check_labels(class_column(self, y), sample_weight))
+        sample = self._check_sample(X, target, groups)
         self.estimator_ = self._fit_estimator(sample)
         rows, scores = self._held_out_scores(sample)
         if not np.isfinite(scores).all():
             raise ValueError("the ranker returned infinite scores, which cannot be interpolated")
         # IsotonicRegression merges scores closer than 1e-15, so it depends on their scale.
-        curve = weighted_curve(sample.positive[rows], scores, sample.weight_of(rows))
+        held = target.take(rows)
+        curve = weighted_curve(held.y, scores, held.weight)
         pos, neg = np.diff(curve.tp, prepend=0)[::-1], np.diff(curve.fp, prepend=0)[::-1]
         kept = pos + neg > 0  # a weight may vanish beside the running sum
         mass = (pos + neg)[kept]
@@ -135,9 +153,7 @@ class CalibratedRanker(WrappingClassifier):
 
     def predict_proba(self, X: Matrix) -> Floats:
         """Return the probabilities of ``classes_``."""
-        check_is_fitted(self, "knots_")
-        scores = self._model_scores(self.estimator_, X)
-        positive = np.interp(scores, self.knots_, self.probabilities_)
+        positive = _interpolated(self._new_scores(X), self.knots_, self.probabilities_)
         columns = [1 - positive, positive]
         return np.column_stack(columns if self._positive_index == 1 else columns[::-1])
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,6 +15,8 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 
 from structperf._lazy import gathered
 from structperf._typing import Array, Floats, Indices, Matrix
+from structperf.constraints import groups_for
+from structperf.decisions.limits import Limits
 from structperf.decisions.rules import top_labels
 from structperf.estimators.base import X_FORMATS, BinaryClassifier, top_rows
 from structperf.losses import checks
@@ -37,7 +40,7 @@ class MeasureClassifier(BinaryClassifier):
     """
 
     # They change what the model is, so no router may drop them in silence.
-    __metadata_request__fit: ClassVar[dict[str, bool]] = _MONEY
+    __metadata_request__fit: ClassVar[dict[str, bool]] = _MONEY | {"sensitive_features": True}
     __metadata_request__predict: ClassVar[dict[str, bool]] = _MONEY
     __metadata_request__decision_function: ClassVar[dict[str, bool]] = _MONEY
     __metadata_request__score: ClassVar[dict[str, bool]] = _MONEY
@@ -131,8 +134,12 @@ class MeasureClassifier(BinaryClassifier):
         sample_weight: ArrayLike | None = None,
         amount: ArrayLike | None = None,
         cost: ArrayLike | None = None,
+        known: Any = None,
     ) -> tuple[Measure, Target]:
-        """Return the measure's form for this ``y``, and the target; set the attributes about it."""
+        """Return the measure's form for this ``y``, and the target; set the attributes about it.
+
+        ``known`` are the sorted classes of a fitted model, of which ``y`` may lack some.
+        """
         self.sparse_output_, self.prediction_metadata_ = sparse.issparse(y), ()
         if inputs.is_table(y):
             indicator = inputs.as_indicator("y", y)
@@ -143,6 +150,8 @@ class MeasureClassifier(BinaryClassifier):
 
         labels = class_column(self, y)
         classes, codes = np.unique(labels, return_inverse=True)
+        if known is not None and len(known) > 2 and set(classes.tolist()) < set(known.tolist()):
+            classes, codes = known, np.searchsorted(known, classes)[codes]
         measure = self._set_task(measure, classes)
         money = self._check_money(measure, amount, cost, labels.size)
         if classes.size <= 2:
@@ -155,6 +164,23 @@ class MeasureClassifier(BinaryClassifier):
         if weight is not None and np.unique(codes[weight > 0]).size < 2:
             raise ValueError("sample_weight is zero for all rows but one class's; two are needed")
         return measure, Target(codes, weight, n_classes=classes.size)
+
+    def _with_groups(
+        self, target: Target, limits: Limits, sensitive_features: ArrayLike | None
+    ) -> Target:
+        """Return the target with the groups that the limits compare, and set ``groups_``."""
+        if limits and self.task_ != "binary":
+            raise ValueError(
+                f"a limit such as {limits.all[0]} needs two classes and a measure of two, such as "
+                "f1; for one class against the rest, pass y == label"
+            )
+        if not limits.needs_groups:
+            vars(self).pop("groups_", None)
+            return target
+        self.groups_, codes = groups_for(
+            limits.constraints, *gathered(sensitive_features), target.y.size
+        )
+        return replace(target, groups=codes)
 
     def _set_task(self, measure: Measure, classes: Array) -> Measure:
         """Set ``task_`` for these distinct classes, and return the measure's form for it."""

@@ -133,15 +133,15 @@ def allowed_cuts(
 
 def best_cut(measure: Measure, curve: Curve, allowed: Bools) -> tuple[int, float]:
     """Return the best of the allowed cuts, of which there must be one, and the measure there."""
-    merit = cut_merits(measure, curve, allowed)
-    largest = max(abs(merit.max()), abs(merit.min(where=allowed, initial=np.inf)))
-    best = np.flatnonzero(merit >= merit.max() - _ROUNDING * largest)
+    values = cut_values(measure, curve, allowed)
+    largest = max(abs(values.max()), abs(values.min(where=allowed, initial=np.inf)))
+    best = np.flatnonzero(values >= values.max() - _ROUNDING * largest)
     alarms = _at_cuts(curve.fp, best)
     chosen = best[alarms == alarms[0]][-1]
-    return int(chosen), float(merit[chosen] if measure.greater_is_better else -merit[chosen])
+    return int(chosen), float(values[chosen] if measure.greater_is_better else -values[chosen])
 
 
-def cut_merits(measure: Measure, curve: Curve, allowed: Bools) -> Floats:
+def cut_values(measure: Measure, curve: Curve, allowed: Bools) -> Floats:
     """Return the measure at each cut, negated where lower is better; −inf where not allowed."""
     if not isinstance(measure, ConfusionMeasure):
         raise ValueError(
@@ -151,17 +151,17 @@ def cut_merits(measure: Measure, curve: Curve, allowed: Bools) -> Floats:
     if measure.needs_both_classes and not (n_pos and n_neg):
         raise ValueError(f"y_true has only one class, but {measure.name} needs two")
     sign = 1.0 if measure.greater_is_better else -1.0
-    merit = np.full(allowed.size, -np.inf)
+    values = np.full(allowed.size, -np.inf)
     for start in range(0, allowed.size, _RUN):
         cuts = start + np.flatnonzero(allowed[start : start + _RUN])
         if not cuts.size:
             continue
         tp, fp = _at_cuts(curve.tp, cuts), _at_cuts(curve.fp, cuts)
-        values = measure.from_counts(tp, fp, n_pos - tp, n_neg - fp)
-        if not np.isfinite(values).all():
+        found = measure.from_counts(tp, fp, n_pos - tp, n_neg - fp)
+        if not np.isfinite(found).all():
             raise ValueError(f"{measure.name} is NaN or infinite at some threshold")
-        merit[cuts] = sign * values
-    return merit
+        values[cuts] = sign * found
+    return values
 
 
 def threshold_at(scores: Floats, cut: int) -> float:

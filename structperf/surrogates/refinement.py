@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from structperf._typing import Floats
-from structperf.metrics.threshold import allowed_cuts, cut_merits, threshold_at
+from structperf.metrics.threshold import allowed_cuts, cut_values, threshold_at
 from structperf.penalties import Penalty
 from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
@@ -133,7 +133,7 @@ def _nearest_cut(problem: DataProblem, w: Floats, floor: float) -> float | None:
     """Return the threshold nearest to 0 at which the training score reaches ``floor``."""
     curve = training_curve(problem, w)
     score = curve.score
-    cuts = np.flatnonzero(cut_merits(problem.loss, curve, allowed_cuts(curve)) >= floor)
+    cuts = np.flatnonzero(cut_values(problem.loss, curve, allowed_cuts(curve)) >= floor)
     if not cuts.size:
         return None
     cut = int(cuts[np.argmin(np.abs(cuts - np.count_nonzero(score > 0)))])

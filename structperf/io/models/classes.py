@@ -13,6 +13,7 @@ import structperf
 # The dataclasses in these modules' ``__all__`` may be parameters or fitted state.
 _PARTS = ("structperf.additive", "structperf.constraints", "structperf.decisions")
 _MODULES = {
+    "structperf.estimators.plugin_models": ("PerLabelClassifier", "ScaledLogisticRegression"),
     "structperf.io.models.calibration": ("Calibration",),
     "structperf.io.models.file_model": ("FileModel",),
     "structperf.io.tables.columns": ("NumberColumn", "TextColumn"),
