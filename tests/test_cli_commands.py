@@ -287,7 +287,7 @@ def test_losses_lists_all_and_survives_a_broken_plugin(run, monkeypatch):
     entries = {entry["name"]: entry for entry in run("losses", "--json").json}
     assert list(entries) == available_measures()
     assert entries["f_beta"]["params"] == {"beta": 1.0}
-    assert entries["f_beta"]["trainable"] and not entries["mcc"]["trainable"]
+    assert entries["f_beta"]["trainable"] and not entries["brier"]["trainable"]
     assert "failed to load" in entries["broken"]["error"]
     result = run("losses")
     assert "alpha=0.0 beta=0.1" in result.out and "no_such_module" in result.err

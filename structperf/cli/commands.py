@@ -6,10 +6,11 @@ Nothing heavy is imported here, so that ``--help`` is quick.
 from __future__ import annotations
 
 import argparse
-from typing import NoReturn
+import math
+from typing import Any, NoReturn
 
 from structperf import __version__
-from structperf.cli import arguments
+from structperf.cli import arguments, limits
 from structperf.cli.arguments import METHODS, add_data, add_model, at_least
 from structperf.cli.output import note
 
@@ -44,10 +45,62 @@ def build_parser() -> argparse.ArgumentParser:
     command("evaluate", "score a model on labelled rows", add_data, add_model, _evaluate)
     command("compare", "cross-validate the methods on a measure", add_data, _compare)
 
-    command("losses", "list the measures and their parameters, plugins included")
+    command("score", "judge a column of scores from any system, or a TREC run", add_data, _score)
+    command("threshold", "choose where to cut a column of scores", add_data, _threshold)
+    command("losses", "say what each measure is, plugins included")
 
     command("demo", "train and score on the data that scikit-learn ships", _demo)
     return parser
+
+
+def _score(parser: argparse.ArgumentParser) -> None:
+    arguments.add_measure(parser, "the measure; see `structperf losses`", required=True)
+    several: dict[str, Any] = {"action": "append", "default": []}
+    add = parser.add_argument_group("columns").add_argument
+    add("--target", metavar="COLUMN", help="the true labels or grades")
+    add(
+        "--score", **several, metavar="COLUMN", help="scores or predicted labels; repeat to compare"
+    )
+    add("--pos-label", metavar="VALUE", help="default: 1, yes or true, else the rarer label")
+    finite = arguments.number(float, math.isfinite, "a number")
+    add("--threshold", type=finite, metavar="T", help="call the scores above T positive")
+    add("--by", metavar="COLUMN", help="also give the measure within each group of this column")
+    limits.add_row_columns(parser)
+
+    add = parser.add_argument_group("queries").add_argument
+    add("--qid", metavar="COLUMN", help="each row's query; the result is the mean over them")
+    add("--per-query", action="store_true", help="also give each query's value")
+    add(
+        "--empty",
+        choices=("skip", "zero", "one"),
+        help="what a query with nothing relevant counts as (default: skip; zero with --qrels)",
+    )
+    add("--qrels", metavar="FILE", help="TREC judgments; DATA is then a TREC run")
+    add("--run", **several, metavar="FILE", help="another TREC run to compare it with; repeatable")
+    add("--doc", metavar="COLUMN", help="each row's document, for the next two")
+    add("--write-run", metavar="FILE", help="also write the scores as a TREC run")
+    add("--write-qrels", metavar="FILE", help="also write the target as TREC judgments")
+    arguments.add_intervals(parser)
+    arguments.add_seed(parser)
+
+
+def _threshold(parser: argparse.ArgumentParser) -> None:
+    arguments.add_measure(parser, "the measure to make best (default: f1; recall within limits)")
+    add = parser.add_argument
+    add("--target", required=True, metavar="COLUMN", help="the true labels")
+    add("--score", required=True, metavar="COLUMN", help="scores that are high for the positives")
+    add("--pos-label", metavar="VALUE", help="default: 1, yes or true, else the rarer label")
+    limits.add_row_columns(parser)
+    limits.add_limits(parser)
+    add("--per-group", action="store_true", help="with --parity: a threshold for each group")
+    add(
+        "--confidence",
+        type=arguments.share,
+        metavar="LEVEL",
+        help="make the limits hold on new rows with this probability, such as 0.95",
+    )
+    add("--plot", metavar="FILE", help="also draw the result, as .png, .svg or .pdf")
+    arguments.add_seed(parser)
 
 
 def _demo(parser: argparse.ArgumentParser) -> None:

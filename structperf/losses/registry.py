@@ -112,15 +112,16 @@ def parameters(name: str | Measure) -> list[str]:
 
 
 def summary(name: str) -> str:
-    """Return what a measure is in a few words: the first clause of its docstring."""
+    """Return what a measure is in a few words: the start of its docstring."""
     entry = LOSSES.get(expand(name, LOSSES.names())[0])
     owner = type(entry) if isinstance(entry, Measure) else entry
     # A class has no use for its base's docstring, nor for the signature that a dataclass gets.
     text = getattr(owner, "__doc__", None) or ""
     if text.startswith(f"{getattr(owner, '__name__', '')}("):
         return ""
-    clause = re.split(r"[,;:.](?:\s|$)|\n\n", text.strip())[0]
-    return re.sub(r"^(The|An?) ", "", " ".join(clause.replace("`", "").split()))
+    sentence = " ".join(re.split(r"[;:.](?:\s|$)|\n\n", text.strip())[0].replace("`", "").split())
+    words = re.sub(r"^(The|An?) |, [^,]*[/·√²|\[].*", "", sentence)  # without a formula
+    return words[:1].upper() + words[1:]
 
 
 def _names_where(test: Callable[[Any], bool], unknown: bool = True) -> list[str]:

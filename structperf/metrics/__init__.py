@@ -8,6 +8,7 @@ from structperf.metrics import regret
 from structperf.metrics.breakdowns import score_by_group, score_by_query
 from structperf.metrics.functions import FUNCTIONS, MetricFunction
 from structperf.metrics.intervals import Interval, PairedTest, bootstrap_interval, paired_test
+from structperf.metrics.runs import score_run
 from structperf.metrics.scorer import make_scorer
 from structperf.metrics.scoring import score
 from structperf.metrics.threshold import Threshold, best_threshold
@@ -24,6 +25,7 @@ __all__ = [
     "score",
     "score_by_group",
     "score_by_query",
+    "score_run",
 ]
 __all__ += FUNCTIONS
 globals().update(FUNCTIONS)

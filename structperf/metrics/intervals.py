@@ -83,10 +83,10 @@ def bootstrap_interval(
     rows = {"qid": qid, "groups": groups, "sample_weight": sample_weight, "pos_label": pos_label}
     measure, columns = measure_and_columns(name, params, amount=amount, cost=cost, classes=classes)
     rows |= columns
-    values, draws, n_units = _resample(
+    found = resample_outputs(
         measure, y_true, [y], rows, empty, n_resamples, fixed_class_sizes, random_state
     )
-    return percentile_interval(values[0], draws[:, 0], n_units, confidence)
+    return intervals_of(found, confidence)[0]
 
 
 def paired_test(
@@ -120,10 +120,22 @@ def paired_test(
     rows = {"qid": qid, "groups": groups, "sample_weight": sample_weight, "pos_label": pos_label}
     measure, columns = measure_and_columns(name, params, amount=amount, cost=cost, classes=classes)
     rows |= columns
-    values, draws, n_units = _resample(
+    found = resample_outputs(
         measure, y_true, [y_a, y_b], rows, empty, n_resamples, fixed_class_sizes, random_state
     )
-    difference, differences = values[0] - values[1], draws[:, 0] - draws[:, 1]
+    return difference_test(found, 0, 1, confidence)
+
+
+def intervals_of(found: Resamples, confidence: float) -> list[Interval]:
+    """Return the interval of each output that was resampled."""
+    pairs = zip(found.values, found.draws.T, strict=True)
+    return [percentile_interval(value, draws, found.n_units, confidence) for value, draws in pairs]
+
+
+def difference_test(found: Resamples, a: int, b: int, confidence: float) -> PairedTest:
+    """Return the test of output ``a`` less output ``b``, which were resampled together."""
+    values, draws, n_units = found.values[[a, b]], found.draws, found.n_units
+    difference, differences = values[0] - values[1], draws[:, a] - draws[:, b]
     # Equal measures reached through different sums may differ in their last bits.
     noise = 1e-12 * np.abs(values).max()
     differences[np.abs(differences) <= noise] = 0
@@ -151,7 +163,7 @@ def generator(random_state: Seed) -> np.random.Generator:
     return np.random.default_rng(random_state)
 
 
-def _resample(
+def resample_outputs(
     measure: Measure,
     y_true: ArrayLike,
     outputs: list[ArrayLike],
@@ -161,9 +173,10 @@ def _resample(
     fixed_class_sizes: bool,
     random_state: Seed,
 ) -> Resamples:
+    """Score all outputs on the same resamples; ``rows`` are :func:`check_samples`'s keywords."""
     check_empty(empty)
     check_resamples(n_resamples)
-    if fixed_class_sizes and not (rows["qid"] is None and rows["groups"] is None):
+    if fixed_class_sizes and not (rows.get("qid") is None and rows.get("groups") is None):
         raise ValueError("fixed_class_sizes applies to resampled rows, not to qid or groups")
     measure, samples = check_samples(measure, y_true, outputs, **rows)
     if fixed_class_sizes and samples[0].truth.ndim == 2:

@@ -125,21 +125,28 @@ def _by_query(
     query, group = samples[0].query, samples[0].group
     assert query is not None
     if group is None:
-        unit, n_units = _renumber(query[rows], "queries that count")
+        unit = _renumber(query[rows], "queries that count")[0]
     else:
         group_of = np.empty(query.max() + 1, dtype=np.intp)
         group_of[query] = group
         if not np.array_equal(group_of[query], group):
             raise ValueError("with both qid and groups, each query must lie within one group")
-        unit, n_units = _renumber(group[rows], "groups")
+        unit = _renumber(group[rows], "groups")[0]
+    return resample_means(values, size, rng, unit)
 
-    means = np.array([part[0].mean() for part in scored])
+
+def resample_means(
+    values: Floats, size: int, rng: np.random.Generator, unit: Indices | None = None
+) -> Resamples:
+    """Resample the mean of each column. Rows with one code in ``unit`` are drawn together."""
+    unit = np.arange(len(values)) if unit is None else unit
+    means, n_units = np.array([column.mean() for column in values.T]), int(unit.max()) + 1
     if len(values) > _FEW_ROWS:
         bucket, n_buckets = buckets.deal(np.zeros(n_units, dtype=np.intp), rng)
         tallies = [mean_tally(column, np.ones(column.size)) for column in values.T]
         draws = buckets.draw(tallies, bucket[unit], n_buckets, means, size, rng)
         return Resamples(means, draws, n_units)
-    draws = np.empty((size, len(samples)))
+    draws = np.empty((size, means.size))
     for draw in draws:
         count = _counts(n_units, rng)[unit]
         # Not a matrix product: equal columns must give exactly equal sums.

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from structperf._lazy import tallied
-from structperf._typing import Array, Floats, Indices, Matrix
+from structperf._typing import Array, Bools, Floats, Indices, Matrix
 from structperf.losses.base import Measure
 from structperf.losses.by_query import QueryScorer, query_rows
 from structperf.losses.tallies import reads_counts
@@ -126,9 +126,14 @@ def score_queries(measure: Measure, sample: Sample, empty: Empty) -> tuple[Float
         values, empty_query = np.empty(member.size), np.zeros(member.size, dtype=bool)
         for codes, lists in query_rows(query):
             values[codes] = [sample.take(rows).score(measure) for rows in lists]
-    fill = _EMPTY_VALUE[empty]
-    if fill is None and empty_query.all():
-        raise ValueError("no query has a relevant row, so empty='skip' leaves nothing to score")
-    values[empty_query] = fill or 0.0
-    counted = (member >= 0) & (~empty_query | (fill is not None))
+    counted = (member >= 0) & fill_empty(values, empty_query, empty)
     return values[counted], member[counted]
+
+
+def fill_empty(values: Floats, is_empty: Bools, empty: Empty) -> Bools:
+    """Give the queries with no relevant row their value, and return which queries count."""
+    fill = _EMPTY_VALUE[empty]
+    if fill is None and is_empty.all():
+        raise ValueError("no query has a relevant row, so empty='skip' leaves nothing to score")
+    values[is_empty] = fill or 0.0
+    return ~is_empty | (fill is not None)
