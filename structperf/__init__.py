@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from structperf.estimators.svc import StructSVC
     from structperf.estimators.svc_cv import StructSVCCV
     from structperf.io.models.store import load, save
+    from structperf.io.tables.transformer import TablePreprocessor
     from structperf.registry import (
         available_solvers,
         available_surrogates,
@@ -47,6 +48,7 @@ __all__ = [
     "StructRanker",
     "StructSVC",
     "StructSVCCV",
+    "TablePreprocessor",
     "ThresholdedRanker",
     "available_losses",
     "available_measures",
@@ -84,6 +86,7 @@ _HOMES = {
     "StructRanker": "estimators.ranker",
     "StructSVC": "estimators.svc",
     "StructSVCCV": "estimators.svc_cv",
+    "TablePreprocessor": "io.tables.transformer",
     "ThresholdedRanker": "estimators.conversions",
     "available_solvers": "registry",
     "available_surrogates": "registry",

@@ -262,10 +262,9 @@ def test_changed_bytes_load_or_are_refused(scratch, name, at, new):
     loads_or_refuses(scratch, name)
 
 
-@settings(max_examples=200)
-@given(NAMES, st.data())
-def test_changed_values_load_or_are_refused(scratch, name, data):
-    document = json.loads((STORED / f"{name}.json").read_text())
+def mutated(text, data):
+    """Return a JSON document with one value replaced, copied from elsewhere or deleted."""
+    document = json.loads(text)
     paths = st.sampled_from(list(places(document))[1:])
 
     def parent_and_key(path):
@@ -283,5 +282,11 @@ def test_changed_values_load_or_are_refused(scratch, name, data):
             parent[key] = copy.deepcopy(other[other_key])
         case "delete":
             del parent[key]
-    scratch.write_text(json.dumps(document))
+    return json.dumps(document)
+
+
+@settings(max_examples=200)
+@given(NAMES, st.data())
+def test_changed_values_load_or_are_refused(scratch, name, data):
+    scratch.write_text(mutated((STORED / f"{name}.json").read_text(), data))
     loads_or_refuses(scratch, name)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
 import numbers
 import re
 import types
 import typing
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -14,8 +14,9 @@ import numpy as np
 
 from structperf._registry import PluginError
 from structperf._typing import Array
-from structperf.io.models.classes import class_named
-from structperf.io.models.encode import is_fitted_name, parameter_names
+from structperf.io.models.classes import class_named, constant_named, is_record
+from structperf.io.models.encode import UNSTORED, is_fitted_name, parameter_names
+from structperf.io.models.rebuilding import rebuild
 from structperf.losses.registry import available_measures, get_measure
 
 _ITEM_TYPES: dict[str, tuple[type, ...]] = {
@@ -29,7 +30,6 @@ _NUMBERS = {float: numbers.Real, int: numbers.Integral}
 _DTYPE = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|object|str(?P<width>[0-9]{1,9})")
 # A small file must not be able to claim a huge array of padded strings.
 _MAX_CHARACTERS = 1 << 24
-_type_hints = cache(typing.get_type_hints)
 
 
 def decode(node: Any) -> Any:
@@ -43,6 +43,10 @@ def decode(node: Any) -> Any:
             return float(entry(node, "value", str))
         case "tuple":
             return tuple(decode(entry(node, "items", list)))
+        case "slice":
+            return slice(*decode(entry(node, "items", list)))
+        case "constant":
+            return constant_named(entry(node, "name", str))
         case "dict":
             return _fields(node, "items")
         case "pairs":
@@ -51,7 +55,8 @@ def decode(node: Any) -> Any:
             return _array(node, [decode(entry(node, "value", object))])[0]
         case "array":
             items = decode(entry(node, "items", list))
-            return _array(node, items).reshape(entry(node, "shape", list))
+            array = _array(node, items).reshape(entry(node, "shape", list))
+            return np.asarray(array, order=node.get("order", "C"))
         case "measure":
             return _measure(entry(node, "name", str), _fields(node, "params"))
         case name:
@@ -106,30 +111,41 @@ def _instance(cls: Any, node: dict[str, Any]) -> Any:
             )
         # scikit-learn retires parameters, and a fitted linear model scores the same without.
         params = {name: params[name] for name in params if name in known}
-    if dataclasses.is_dataclass(cls):
-        for name, hint in _type_hints(cls).items():
-            if name in params and not _is_a(params[name], hint):
+    if is_record(cls):
+        for name, is_right in _field_tests(cls).items():
+            if name in params and not is_right(params[name]):
                 raise ValueError(f"{name!r} of a {node['type']} has the wrong type")
-    if "memory" in params:  # a Pipeline would unpickle whatever that folder holds
-        params["memory"] = None
-    instance = cls(**params)
-    if not dataclasses.is_dataclass(cls):
-        for name, value in _fields(node, "fitted").items():
-            if not is_fitted_name(name):
-                raise ValueError(f"{name[:60]!r} is not the name of a fitted attribute")
-            vars(instance)[name] = value
+    instance = cls(**params | {name: None for name in UNSTORED if name in params})
+    if not is_record(cls):
+        fitted = _fields(node, "fitted")
+        if wrong := [name for name in fitted if not is_fitted_name(name)]:
+            raise ValueError(f"{wrong[0][:60]!r} is not the name of a fitted attribute")
+        rebuild(instance, fitted)
+        vars(instance).update(fitted)
     return instance
 
 
-def _is_a(value: Any, hint: Any) -> bool:
+@cache
+def _field_tests(cls: type) -> dict[str, Callable[[Any], bool]]:
+    return {name: _test_for(hint) for name, hint in typing.get_type_hints(cls).items()}
+
+
+def _test_for(hint: Any) -> Callable[[Any], bool]:
+    """Return a function that says whether a value has the annotated type."""
     origin, parts = typing.get_origin(hint), typing.get_args(hint)
     if origin in (types.UnionType, typing.Union):
-        return any(_is_a(value, option) for option in parts)
+        options = list(map(_test_for, parts))
+        return lambda value: any(test(value) for test in options)
     if origin is typing.Literal:
-        return value in parts
+        return lambda value: value in parts
     if origin is list:
-        return isinstance(value, list) and all(_is_a(item, parts[0]) for item in value)
+        test = _test_for(parts[0])
+        return lambda value: isinstance(value, list) and all(map(test, value))
     if origin is dict:
-        return isinstance(value, dict) and all(_is_a(item, parts[1]) for item in value.values())
-    kind = _NUMBERS.get(hint, hint) if origin is None else origin
-    return hint is Any or not isinstance(kind, type) or isinstance(value, kind)
+        test = _test_for(parts[1])
+        return lambda value: isinstance(value, dict) and all(map(test, value.values()))
+    kind = origin or hint
+    if hint is Any or not isinstance(kind, type):
+        return lambda value: True
+    kinds = (kind, _NUMBERS.get(kind, kind))
+    return lambda value: isinstance(value, kinds)

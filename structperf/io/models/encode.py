@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
 import math
 from functools import cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from structperf._typing import Array
-from structperf.io.models.classes import is_listed
+from structperf.io.models.classes import constant_name, is_listed, is_record, refusal
+from structperf.io.models.rebuilding import describe
 from structperf.losses.base import Measure
 from structperf.losses.registry import get_measure
+
+# Parameters that are neither written nor read: a Pipeline would unpickle whatever its ``memory``
+# folder holds.
+UNSTORED = ("memory",)
 
 
 def encode(value: Any, where: str) -> Any:
@@ -24,6 +29,8 @@ def encode(value: Any, where: str) -> Any:
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else {"type": "float", "value": repr(value)}
+    if is_listed(type(value)):
+        return _instance(value)
     if isinstance(value, list | tuple):
         items = [encode(item, where) for item in value]
         return items if isinstance(value, list) else {"type": "tuple", "items": items}
@@ -35,12 +42,13 @@ def encode(value: Any, where: str) -> Any:
         return _measure(value)
     if isinstance(value, np.random.RandomState | np.random.Generator):
         return None  # used up by the fit, and of no effect on the scores
-    if is_listed(type(value)):
-        return _instance(value)
-    raise ValueError(
-        f"cannot save {where}: a model file holds no code, and so no {type(value).__name__}; "
-        "use a linear model and registered names, or pickle the model"
-    )
+    if isinstance(value, slice):
+        return {"type": "slice", "items": encode([value.start, value.stop, value.step], where)}
+    if isinstance(value, range | pd.Index | pd.Series):
+        return _array(np.asarray(value), where)
+    if (name := constant_name(value)) is not None:
+        return {"type": "constant", "name": name}
+    raise ValueError(f"cannot save {where}: {refusal(value)}")
 
 
 def is_fitted_name(name: str) -> bool:
@@ -60,11 +68,12 @@ def _fields(values: dict[str, Any], where: str) -> dict[str, Any]:
 def _instance(value: Any) -> dict[str, Any]:
     name = type(value).__name__
     params = {key: getattr(value, key) for key in parameter_names(type(value))}
-    node = {"type": name, "params": _fields(params, name)}
-    if not dataclasses.is_dataclass(value):
-        fitted = {key: item for key, item in vars(value).items() if is_fitted_name(key)}
-        node["fitted"] = _fields(fitted, name)
-    return node
+    params |= {key: None for key in UNSTORED if key in params}
+    if is_record(type(value)):
+        return {"type": name, "params": _fields(params, name)}
+    fitted = {key: item for key, item in vars(value).items() if is_fitted_name(key)}
+    describe(value, params, fitted)
+    return {"type": name, "params": _fields(params, name), "fitted": _fields(fitted, name)}
 
 
 def _array(value: Array | np.generic, where: str) -> dict[str, Any]:
@@ -78,7 +87,10 @@ def _array(value: Array | np.generic, where: str) -> dict[str, Any]:
     dtype = f"str{array.dtype.itemsize // 4}" if kind == "U" else array.dtype.name
     if isinstance(value, np.generic):
         return {"type": "scalar", "dtype": dtype, "value": items[0]}
-    return {"type": "array", "dtype": dtype, "shape": list(array.shape), "items": items}
+    node = {"type": "array", "dtype": dtype, "shape": list(array.shape), "items": items}
+    # The last digit of a product depends on how the matrix lies in memory.
+    by_columns = array.ndim == 2 and abs(array.strides[0]) < abs(array.strides[1])
+    return node | {"order": "F"} if by_columns else node
 
 
 def _measure(measure: Measure) -> dict[str, Any]:
