@@ -1,4 +1,4 @@
-"""The three ways to train for a measure, under the names that `fit` and `compare` share."""
+"""The ways to train for a measure, under the names that `fit` and `compare` share."""
 
 from __future__ import annotations
 
@@ -6,25 +6,38 @@ from typing import Any, cast
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
+from sklearn.utils.validation import has_fit_parameter
 
 from structperf._typing import Array, Floats, Matrix
 from structperf.estimators.erm import ERMClassifier
+from structperf.estimators.gam import StructGAM
+from structperf.estimators.gam_ranker import StructGAMRanker
 from structperf.estimators.plugin import PlugInClassifier
+from structperf.estimators.plugin_models import PerLabelClassifier
 from structperf.estimators.ranker import StructRanker
 from structperf.estimators.svc import StructSVC
 from structperf.estimators.svc_cv import StructSVCCV
 from structperf.losses.base import Loss, Measure
 from structperf.losses.registry import is_trainable
 
-REFERENCE = "logistic regression"
+# The two yardsticks of a comparison, which serve any measure.
+REFERENCE, BOOSTING = "logistic regression", "boosting"
+
+
+class _LogisticByLabel(PerLabelClassifier):
+    def predict(self, X: Matrix) -> Array:
+        return self.predict_proba(X) > 0.5
 
 
 def methods_for(measure: Measure) -> list[str]:
     """Return the methods that can serve a measure, the default one first."""
     if measure.kind == "probabilities":
         return ["plug-in"]
-    weighs = measure.tasks == ("binary",) and not measure.needs_amount
-    return ["structural"] * is_trainable(measure) + ["plug-in"] + ["weighted"] * weighs
+    trains, weighs = (
+        is_trainable(measure),
+        measure.tasks == ("binary",) and not measure.needs_amount,
+    )
+    return ["structural"] * trains + ["plug-in"] + ["weighted"] * weighs + ["additive"] * trains
 
 
 def make_estimator(
@@ -32,15 +45,21 @@ def make_estimator(
     measure: Measure,
     *,
     ranks: bool = False,
+    of_labels: bool = False,
     C: float | str = 1.0,
     random_state: int | None = None,
     **options: Any,
 ) -> Any:
     """Return an unfitted estimator. ``options`` are its own; ``C="auto"`` cross-validates C."""
-    if method != REFERENCE and method not in methods_for(measure):
+    if method not in (*methods_for(measure), REFERENCE, BOOSTING):
         raise ValueError(
             f"the method {method!r} cannot train for {measure.name}; "
             f"choose from {', '.join(methods_for(measure))}"
+        )
+    if method == "additive":  # its own C of 1 is the smoothness that the data suggests
+        additive: Any = StructGAMRanker if ranks else StructGAM
+        return additive(
+            loss=measure, C=1.0 if C == "auto" else C, random_state=random_state, **options
         )
     if C == "auto" and (method != "structural" or ranks):
         raise ValueError("C can be 'auto' only for a structural classifier; give a number")
@@ -51,12 +70,21 @@ def make_estimator(
         return kind(loss=measure, C=C, random_state=random_state, **options)
     if method == "weighted":
         return ERMClassifier(cost=_cost(measure), C=float(C), **options)
-    logistic = LogisticRegression(C=C, max_iter=1000)
+    model = LogisticRegression(C=C, max_iter=1000)
     if method == REFERENCE:
-        return logistic
-    if ranks:  # an order needs no threshold, so none is searched
-        return PlugInClassifier(logistic, loss="error", rule="closed_form")
-    return PlugInClassifier(logistic, loss=measure, random_state=random_state, **options)
+        return _LogisticByLabel(model) if of_labels else model
+    if method == BOOSTING:
+        from sklearn.ensemble import HistGradientBoostingClassifier  # slow, and `fit` needs none
+
+        # Without a ridge the leaves of a rare class blow up, and early stopping cannot split it.
+        settings = {"l2_regularization": 1.0, "early_stopping": False} | options
+        model = HistGradientBoostingClassifier(random_state=random_state, **settings)
+        if measure.kind != "labels" and not (of_labels or measure.needs_amount):
+            return model
+        options = {"cv": 3}  # each fold costs a fit
+    elif ranks:  # an order needs no threshold, so none is searched
+        return PlugInClassifier(model, loss="error", rule="closed_form")
+    return PlugInClassifier(model, loss=measure, random_state=random_state, **options)
 
 
 def fit_estimator(
@@ -67,22 +95,25 @@ def fit_estimator(
     sample_weight: Floats | None = None,
     **columns: Any,
 ) -> Any:
-    """Fit to booleans or grades. A classifier learns whether the grade is above 0.
+    """Fit to booleans, class codes, an indicator of labels, or grades, which are floats.
 
-    ``columns`` are ``amount``, ``cost`` and ``sensitive_features``; any that is None is left out.
+    A classifier learns whether a grade is above 0. ``columns`` are ``amount``, ``cost`` and
+    ``sensitive_features``; any that is None is left out.
     """
     columns["sample_weight"] = sample_weight
     given = {name: column for name, column in columns.items() if column is not None}
-    if isinstance(estimator, StructRanker):
+    if has_fit_parameter(estimator, "qid"):
         return estimator.fit(X, y.astype(np.float64), qid=qid, **given)
     if qid is not None and isinstance(estimator, PlugInClassifier):
         given["groups"] = qid
-    return estimator.fit(X, (y > 0).astype(np.intp), **given)
+    if y.ndim == 1 and y.dtype.kind in "bf":
+        y = (y > 0).astype(np.intp)
+    return estimator.fit(X, y, **given)
 
 
 def positive_scores(estimator: Any, X: Matrix, probabilities: bool = False) -> Floats:
     """Return the scores of an estimator that :func:`fit_estimator` fitted."""
-    if isinstance(estimator, StructRanker):
+    if has_fit_parameter(estimator, "qid"):
         return estimator.predict(X)
     if probabilities or isinstance(estimator, PlugInClassifier):
         return estimator.predict_proba(X)[:, 1]

@@ -273,7 +273,7 @@ def test_help_imports_nothing_heavy():
 def test_compare_prints_a_table_and_a_plot(run):
     flags = ["--loss", "auc", "--folds", 3, "--resamples", 20]
     rows = run("compare", LOANS, *flags, "--json", "--plot", "c.pdf").json["methods"]
-    methods = ["logistic regression", "structural", "plug-in", "weighted"]
+    methods = ["logistic regression", "structural", "plug-in", "weighted", "additive"]
     assert [row["method"] for row in rows] == methods
     assert all(row["low"] <= row["score"] <= row["high"] and row["score"] > 0.8 for row in rows)
     assert Path("c.pdf").read_bytes().startswith(b"%PDF")

@@ -5,26 +5,46 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.datasets import make_classification
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, cross_val_score
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    StratifiedKFold,
+    cross_val_predict,
+    cross_val_score,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from structperf import ERMClassifier, PlugInClassifier, StructRanker, StructSVC, compare, metrics
+from structperf import (
+    ERMClassifier,
+    PlugInClassifier,
+    StructGAM,
+    StructRanker,
+    StructSVC,
+    compare,
+    metrics,
+)
 
 X, y = make_classification(240, 6, weights=[0.8], class_sep=0.7, random_state=0)
 REFERENCE = ["logistic regression"]
+FEW_TREES = {"boosting": {"max_iter": 5}}
 
 
 def test_scores_equal_cross_val_score_with_scaling_inside_the_folds():
-    table = compare(X * 50, y, "f1", cv=3, preprocessor=StandardScaler(), n_resamples=50)
-    assert list(table) == ["method", "score", "low", "high", "fit_time"]
+    options = {"preprocessor": StandardScaler(), "options": FEW_TREES}
+    table = compare(X * 50, y, "f1", cv=3, n_resamples=50, **options)
+    assert list(table)[:5] == ["method", "score", "low", "high", "fit_time"]
     assert table.attrs["measure"] == "f1"
+    trees = HistGradientBoostingClassifier(max_iter=5, l2_regularization=1)
     models = {
         "logistic regression": LogisticRegression(),
         "structural": StructSVC("f1", random_state=0),
         "plug-in": PlugInClassifier(random_state=0),
         "weighted": ERMClassifier(),
+        "additive": StructGAM("f1", random_state=0),
+        "boosting": PlugInClassifier(trees, cv=3, random_state=0),
     }
     folds = StratifiedKFold(3, shuffle=True, random_state=0)
     for row, (method, model) in zip(table.itertuples(), models.items(), strict=True):
@@ -62,11 +82,37 @@ def test_queries_are_scored_whole():
         compare(X, grades, "ndcg", qid=qid, cv=list(KFold(3).split(X)))
 
 
-@pytest.mark.parametrize(
-    "loss, methods", [("mcc", ["plug-in", "weighted"]), ("brier", ["plug-in"])]
-)
-def test_scored_only_measures_get_the_methods_that_serve_them(loss, methods):
-    assert compare(X, y, loss, cv=2, n_resamples=5).method.tolist() == REFERENCE + methods
+def test_a_measure_that_is_scored_only_gets_the_methods_that_serve_it():
+    table = compare(X, y, "brier", cv=2, n_resamples=5, options=FEW_TREES)
+    assert table.method.tolist() == [*REFERENCE, "plug-in", "boosting"]
+
+
+def test_the_difference_from_the_best_is_paired():
+    X, y = make_classification(2000, 5, class_sep=0.5, weights=[0.6], random_state=1)
+    folds = StratifiedKFold(5)
+    options = {"methods": ["plug-in", *REFERENCE], "options": {"plug-in": {"min_recall": 0.8}}}
+    table = compare(X, y, "error", cv=folds, **options)
+    wrong = [
+        cross_val_predict(model, X, y, cv=folds) != y
+        for model in (
+            PlugInClassifier(loss="error", min_recall=0.8, random_state=0),
+            LogisticRegression(),
+        )
+    ]
+    worse = table.iloc[table.score.argmax()]
+    assert table.difference.tolist() == pytest.approx(table.score - table.score.min())
+    assert table.p_value[table.score.argmin()] == 1
+    expected = 2 * 1.96 * np.std(wrong[0] * 1.0 - wrong[1]) / np.sqrt(2000)
+    assert worse.difference_high - worse.difference_low == pytest.approx(expected, rel=0.2)
+
+
+def test_a_raw_table_needs_no_preprocessor_and_a_wide_one_skips_the_slow_methods():
+    raw = pd.DataFrame({"word": np.where(y, "a", "b"), "x": np.where(X[:, 0] > 0, np.nan, 1.0)})
+    table = compare(raw, y, "auc", cv=2, n_resamples=5, options=FEW_TREES)
+    assert table.score.tolist() == [1] * 6
+    wide = sparse.hstack([X, sparse.csr_array((240, 2000))])
+    table = compare(wide, y, "auc", cv=2, n_resamples=5)
+    assert (len(table), table.attrs["left_out"]) == (4, ["additive", "boosting"])
 
 
 @pytest.mark.parametrize(
@@ -76,7 +122,7 @@ def test_scored_only_measures_get_the_methods_that_serve_them(loss, methods):
         (np.arange(240) % 3, {}, "two classes"),
         (np.arange(240) < 3, {}, "5 folds need at least 5 rows of the rarer class"),
         (y[:-1], {}, "inconsistent numbers"),
-        (y, {"methods": ["boosting"]}, "choose from structural"),
+        (y, {"methods": ["forest"]}, "choose from structural"),
         (y, {"options": {"svm": {}}}, "options for 'svm'"),
         (y, {"loss": "precision_at_k", "k": 100}, "in a fold"),
     ],
