@@ -65,7 +65,8 @@ def limited_threshold(
     if limits.confidence is not None:
         check_equal_weights(limits.promises, rows.y, rows.weight)
         safe = limits.guaranteed(rows, cuts, check_random_state(random_state), expected)
-    allowed = cuts_within(limits.constraints, cuts, allowed_cuts(cuts.curve, **limits.named))
+    allowed = allowed_cuts(cuts.curve, **limits.named)
+    allowed = cuts_within(limits.constraints, cuts, allowed, named_constraints(limits.named))
     if safe is None:
         return best(allowed)
     safe &= allowed

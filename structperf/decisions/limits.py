@@ -17,6 +17,7 @@ from structperf.decisions.order_statistics import Guarantee, guaranteed_cuts, gu
 from structperf.losses.base import Measure
 from structperf.losses.checks import check_number
 from structperf.losses.table import ConfusionMeasure, ratio
+from structperf.metrics.threshold import threshold_at
 
 # Tables are made for this many cuts and groups at a time, to bound the memory.
 _RUN = 1 << 16
@@ -29,7 +30,19 @@ _NEARLY_ALL, _NEARLY_NONE = 0.8, 0.02
 
 
 class UnmetLimitError(ValueError):
-    """No rule meets the limits, or the rows are too few to show that one does."""
+    """No rule meets the limits, or the rows are too few to show that one does.
+
+    Attributes
+    ----------
+    violation, threshold : float
+        By how much the nearest rule breaks its worst limit, and its threshold; NaN if unknown.
+    """
+
+    violation = threshold = float("nan")
+
+    def of_model(self) -> UnmetLimitError:
+        """Return the error of a search that moved the weights as well as the threshold."""
+        return UnmetLimitError(str(self).replace("no threshold meets", "no model found meets"))
 
 
 def named_constraints(named: dict[str, float]) -> tuple[Constraint, ...]:
@@ -133,15 +146,23 @@ def violation(constraints: Sequence[Constraint], counts: Floats) -> Floats:
     return np.where(worst > ROUNDING, worst, 0.0)
 
 
-def cuts_within(constraints: Sequence[Constraint], cuts: Cuts, allowed: Bools) -> Bools:
-    """Return the allowed cuts at which the limits hold in hard counts; there must be one."""
+def cuts_within(
+    constraints: Sequence[Constraint], cuts: Cuts, allowed: Bools, behind: Sequence[Constraint] = ()
+) -> Bools:
+    """Return the allowed cuts at which the limits hold in hard counts; there must be one.
+
+    ``behind`` are the limits that ``allowed`` stands for, which an error names too.
+    """
     if not constraints:
         return allowed
     candidates = np.flatnonzero(allowed)
     runs: list[Indices] = np.array_split(candidates, 1 + candidates.size * cuts.n_groups // _RUN)
     missed = np.concatenate([violation(constraints, cuts.counts(run)) for run in runs])
     if missed.min() > 0:
-        raise out_of_reach(constraints, cuts.counts(candidates[[missed.argmin()]])[0])
+        nearest = candidates[[missed.argmin()]]
+        error = out_of_reach([*constraints, *behind], cuts.counts(nearest)[0])
+        error.violation, error.threshold = missed.min(), threshold_at(cuts.scores, nearest[0])
+        raise error
     within = np.zeros(cuts.size, dtype=bool)
     within[candidates[missed == 0]] = True
     return within
@@ -173,8 +194,10 @@ def is_extreme(counts: Floats) -> bool:
     return bool(ratio(fp, fp + tn) >= _NEARLY_ALL or ratio(tp, tp + fn) < _NEARLY_NONE)
 
 
-def is_one_sided(measure: Measure) -> bool:
-    """Say whether flagging everyone, or no one, is as good as can be, as it is for recall."""
+def may_be_extreme(measure: Measure, limits: Limits) -> bool:
+    """Say whether to flag everyone, or no one, may be best though the scores are good."""
+    if limits or measure.needs_amount:
+        return True
     if not isinstance(measure, ConfusionMeasure):
         return False
     tables = np.array([[1.0, 0, 0, 2], [1, 2, 0, 0], [0, 0, 1, 2]])
@@ -194,7 +217,7 @@ def warn_about(
 
     ``counts`` is the rule's G × 4 table in rows, and ``groups`` holds the groups' names.
     """
-    if not (limits or measure.needs_amount or is_one_sided(measure)):
+    if not may_be_extreme(measure, limits):
         return
     flagged, n_rows = counts[:, :2].sum(), counts.sum()
     if flagged in (0, n_rows) or (limits.constraints and is_extreme(counts)):

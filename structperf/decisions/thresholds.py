@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -78,7 +79,14 @@ def operating_threshold(
     total = float(curve.tp[-1] + curve.fp[-1])
     n_rows = total if n_rows is None else n_rows
     aim = aim_of(measure, defaults, n_rows, curve.tp[-1] * (n_rows / total), limits)
-    within = allowed_cuts(curve, **aim.limits)
+    try:
+        within = allowed_cuts(curve, **aim.limits)
+    except ValueError as error:
+        if limits:
+            raise
+        # The measure is defined all the same, and precision is the one limit that can be missed.
+        warnings.warn(f"{error}, so the cut is put there", stacklevel=2)
+        aim, within = Aim(get_measure("precision"), {}), allowed_cuts(curve)
     if allowed is not None:
         # What the user asked for comes before a limit that is only the measure's own.
         within = within & allowed if (within & allowed).any() else allowed

@@ -119,7 +119,11 @@ class StructSVC(LinearStructuralClassifier):
         1 for a feature that may only raise the score of ``pos_label``, −1 for one that may only
         lower it, else 0. A dict gives them by column name.
     constraints : list, optional
-        Limits from :mod:`structperf.constraints`, which the predictions must keep.
+        Limits from :mod:`structperf.constraints`. They hold on the training rows, or ``fit``
+        raises ``ValueError`` and says how near it gets.
+    confidence : float, optional
+        The probability with which the constraints hold on new data. Half of the rows then test
+        them, and are not trained on.
 
     Attributes
     ----------
@@ -160,6 +164,7 @@ class StructSVC(LinearStructuralClassifier):
         max_features: int | None = None,
         monotonic_cst: Any = None,
         constraints: Any = None,
+        confidence: float | None = None,
     ) -> None:
         self.loss = loss
         self.C = C
@@ -178,6 +183,7 @@ class StructSVC(LinearStructuralClassifier):
         self.max_features = max_features
         self.monotonic_cst = monotonic_cst
         self.constraints = constraints
+        self.confidence = confidence
 
     @all_or_nothing
     def fit(

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from structperf.decisions.limits import Limits
 from structperf.losses.base import Measure
 from structperf.training.base import Model, Task
+from structperf.training.limits import LimitedTask
+from structperf.training.money import MoneyTask
 
 __all__ = ["Model", "Task", "task_for"]
 
 
-def task_for(kind: str, loss: Measure, fit_intercept: bool) -> Task:
+def task_for(kind: str, loss: Measure, fit_intercept: bool, limits: Limits | None = None) -> Task:
     """Return the task for a ``y`` of that kind: ``"binary"``, ``"classes"`` or ``"labels"``."""
-    if kind != "binary" or loss.needs_amount:
+    if loss.needs_amount or limits:
+        limited = MoneyTask if loss.needs_amount else LimitedTask
+        return limited(fit_intercept, limits or Limits())
+    if kind != "binary":
         raise ValueError(f"{loss.name} cannot be trained for on this target")
     return Task(fit_intercept)

@@ -1,0 +1,293 @@
+"""Training under limits: the weights move until one threshold meets them all in hard counts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from structperf._typing import Bools, Floats
+from structperf.constraints import AtMost, Constraint, Parity, group_counts
+from structperf.decisions.binary import limited_threshold
+from structperf.decisions.cuts import Scored
+from structperf.decisions.limits import (
+    Limits,
+    UnmetLimitError,
+    independent_rows,
+    named_constraints,
+    violation,
+)
+from structperf.decisions.order_statistics import guarantee_split
+from structperf.decisions.thresholds import STRUCTURAL, Aim, aim_of
+from structperf.losses.base import Measure
+from structperf.losses.smooth.base import Objective
+from structperf.losses.smooth.counts import CountObjective
+from structperf.losses.target import Target
+from structperf.objectives.limited import FlagLoss, LimitedObjective, counted_loss
+from structperf.solvers.problem import DataProblem
+from structperf.solvers.search import Settings
+from structperf.solvers.views import Restricted
+from structperf.surrogates import Fit
+from structperf.surrogates.anchored import Anchored
+from structperf.surrogates.base import out_of_budget
+from structperf.surrogates.refinement import Start, find_start
+from structperf.surrogates.registry import get_surrogate
+from structperf.training.base import Model, Task
+
+_MOST_ROUNDS = 14  # of new prices; two groups need about four, and small groups all of them
+# The prices have settled when the limits are met to within this much of the measure, or one row.
+_SETTLED = 0.002
+# Under a confidence, the share of each class that tests the limits. The model suffers less from
+# losing half of its rows than the margin of error does.
+_HELD_OUT = 0.5
+
+
+@dataclass
+class CutFit(Fit):
+    """A fit, and the score above which it flags a row."""
+
+    threshold: float = 0.0
+
+
+@dataclass
+class LimitedTask(Task):
+    """Training for two classes, with a cut that meets the limits on the training rows."""
+
+    limits: Limits = field(default_factory=Limits)
+
+    def trains_intercept(self, loss: Measure) -> bool:
+        return self.fit_intercept
+
+    def train(
+        self, rows: DataProblem, surrogate: Any, settings: Settings, previous: Fit | None = None
+    ) -> Fit:
+        if self.limits.confidence is None:
+            return self._within(rows, surrogate, settings, previous, self.limits)
+        held = self.held_out(rows.target)
+        part = Restricted(rows, ~held)
+        start = find_start(part, settings, previous.logistic if previous else None)
+        fit = self._within(part, surrogate, settings, None, self._tightened(part, start), start)
+        scored = self._scored(rows, fit.w)
+        options: dict[str, Any] = {"n_rows": rows.n_rows, "expected": fit.threshold}
+        threshold = limited_threshold(
+            rows.loss, scored[held], STRUCTURAL, self.limits, also=scored, **options
+        )
+        return replace(fit, threshold=threshold)
+
+    def held_out(self, target: Target) -> Bools:
+        """Return the rows that test the limits, and so must have no say in the model."""
+        held = np.zeros(target.y.size, dtype=bool)
+        if self.limits.confidence is not None:
+            rng = np.random.RandomState(0)  # the same rows give the same model
+            independent_rows(Scored(target.y, held * 0.0, target.weight).counted(), rng)  # a check
+            held[guarantee_split([], None, None, target, None, _HELD_OUT, rng)[1]] = True
+        return held
+
+    def model(self, rows: DataProblem, fit: Fit) -> Model:
+        assert isinstance(fit, CutFit)
+        return Model(fit.w[None, :-1], fit.w[-1:] - fit.threshold)
+
+    def evaluate(self, rows: DataProblem, fit: Fit, held_out: DataProblem) -> float:
+        """Return the measure on other rows, less how far they break the limits."""
+        assert isinstance(fit, CutFit)
+        scored = self._scored(held_out, fit.w).counted()
+        value = self._value(held_out, scored, fit.threshold)
+        return value - _violation(self.limits.constraints, scored, fit.threshold)
+
+    def _scored(self, rows: DataProblem, w: Floats) -> Scored:
+        """Return the rows with the scores that are compared with the threshold."""
+        return Scored(rows.y, rows.scores(w), rows.weight, rows.target.groups)
+
+    def _shift(self, rows: DataProblem, threshold: float) -> Floats | float:
+        """Return what to add to the model's scores, for them to be above 0 where it flags."""
+        return -threshold
+
+    def _value(self, rows: DataProblem, scored: Scored, threshold: float) -> float:
+        """Return the measure of rows that have weight, negated where lower is better."""
+        return rows.loss.evaluate(scored.y, scored.scores - threshold, scored.weight)
+
+    def _flag_loss(self, rows: DataProblem, aim: Aim) -> tuple[FlagLoss, Objective]:
+        """Return Δ of the flags, and the smooth form that says how many rows it rests on."""
+        smooth = aim.goal.smooth(rows.target)
+        if not isinstance(smooth, CountObjective):
+            raise ValueError(f"{rows.loss.name} is no measure of counts, so it takes no limits")
+        return counted_loss(smooth), smooth
+
+    def _unlimited(
+        self, rows: DataProblem, surrogate: Any, settings: Settings, start: Start
+    ) -> CutFit | None:
+        """Return the fit without limits if they may leave it as it is, or if it is asked for."""
+        is_default = get_surrogate(surrogate).chosen_for(rows).name in ("smooth", "")
+        if is_default and rows.loss.kind == "labels":
+            if _violation(self.limits.constraints, self._scored(rows, start.w), 0.0):
+                return None
+        previous = Fit("", start.w, logistic=start.logistic)
+        return CutFit(**vars(super().train(rows, surrogate, settings, previous)))
+
+    def _within(
+        self,
+        rows: DataProblem,
+        surrogate: Any,
+        settings: Settings,
+        previous: Fit | None,
+        limits: Limits,
+        start: Start | None = None,
+    ) -> CutFit:
+        """Return the best fit found that meets the limits on these rows."""
+        start = start or find_start(rows, settings, previous.logistic if previous else None)
+        search, recipe = _Search(self, rows, limits), get_surrogate(surrogate)
+        fit = self._unlimited(rows, recipe, settings, start)
+        if fit is not None:
+            if rows.loss.kind == "labels" and search.keeps(fit):
+                return fit
+            search.add(fit)
+            if recipe.name == "logistic":
+                return search.result()
+            if rows.loss.kind != "labels" and search.best and not limits.needs_groups:
+                return search.result()  # the measure is of the order, which the cut leaves alone
+        name = "smooth" if fit is None else fit.surrogate
+        plain = CutFit(name, start.w, start.objective, logistic=start.logistic)
+        self._descend(rows, settings, start, search, fit or plain)
+        search.add(plain)
+        return search.result()
+
+    def _descend(
+        self, rows: DataProblem, settings: Settings, start: Start, search: _Search, fit: CutFit
+    ) -> None:
+        """Alternate descents and new prices, and give ``search`` the fits that come near."""
+        aim, limits = search.aim, search.limits.constraints
+        own = named_constraints(aim.limits)
+        own += () if aim.share is None else (AtMost("selection_rate", min(aim.share, 1.0)),)
+        loss, smooth = self._flag_loss(rows, aim)
+        objective = LimitedObjective(rows.target, loss, smooth.rows_per_unit, (*limits, *own))
+        threshold = search.first_threshold(start.w)
+        shift = self._shift(rows, threshold)
+        descent = Anchored(
+            rows, settings, start, self._with_order(rows, objective), shift, smooth.effective_rows
+        )
+        objective.update(descent.margins(w := start.w), reprice=False)
+        near, monitor = max(_SETTLED, 1 / smooth.rows_per_unit), settings.monitor
+        for round_number in range(1, _MOST_ROUNDS + 1):
+            monitor.stage = f"{fit.surrogate} {round_number}"
+            w, value, gap = descent.descend(w)
+            unsettled = objective.update(descent.margins(w))
+            warning = out_of_budget(monitor.spent, gap, settings.tol)
+            if unsettled <= 3 * near or warning or round_number > _MOST_ROUNDS / 2:
+                found = replace(fit, w=w, objective=value, gap=gap, warning=warning, minimiser=None)
+                lost = search.add(found, threshold)
+                if warning or (unsettled <= 3 * near and lost <= near):
+                    break
+
+    def _with_order(self, rows: DataProblem, objective: Objective) -> Objective:
+        """Return the objective, with the measure's own added if that is of the order."""
+        if rows.loss.kind == "labels" or rows.objective is None:
+            return objective
+        return _Sum(objective, rows.objective)
+
+    def _tightened(self, rows: DataProblem, start: Start) -> Limits:
+        """Return limits to train for, so that as many other rows can show that the true ones hold.
+
+        The threshold alone can make room in a floor or a ceiling, but not in a gap.
+        """
+        assert self.limits.confidence is not None
+        plain = replace(self.limits, confidence=None)
+        scored = self._scored(rows, start.w).counted()
+        flagged = scored.scores > _Search(self, rows, plain).first_threshold(start.w)
+        counts = group_counts(scored.y, flagged, scored.group)
+        # The test's own margin, and as much again for the two samples' errors.
+        errors = ndtri(1 - (1 - self.limits.confidence) / (2 * len(plain.all))) + 2.5
+
+        def narrowed(limit: Constraint) -> Constraint:
+            if not isinstance(limit, Parity):
+                return limit
+            rate = np.nan_to_num(limit.rates(counts.sum(axis=0, keepdims=True))[0])
+            sizes = np.sort(np.maximum(limit.sizes(counts)[0], 1))[:2]
+            error = np.sqrt(rate * (1 - rate) * (1 / sizes).sum())
+            # Not so narrow that single rows decide whether it can be met.
+            least = min(limit.gap, max(limit.gap / 10, 1 / sizes[0]))
+            return replace(limit, gap=float(max(limit.gap - errors * error, least)))
+
+        return Limits([narrowed(limit) for limit in plain.constraints])
+
+
+class _Search:
+    """Keeps the best of the fits that it is given, each at its best threshold within the limits."""
+
+    def __init__(self, task: LimitedTask, rows: DataProblem, limits: Limits) -> None:
+        self.task, self.rows, self.limits = task, rows, limits
+        self.aim = aim_of(rows.loss, STRUCTURAL, rows.n_rows, rows.class_sizes[0])
+        self.best: tuple[float, CutFit] | None = None
+        self.nearest: UnmetLimitError | None = None
+
+    def first_threshold(self, w: Floats) -> float:
+        """Return the best threshold under the limits that a threshold alone can meet."""
+        scored = replace(self.task._scored(self.rows, w), group=None)
+        pooled = [limit for limit in self.limits.constraints if not limit.needs_groups]
+        try:
+            return limited_threshold(self.rows.loss, scored, STRUCTURAL, Limits(pooled))
+        except UnmetLimitError as error:
+            return error.threshold
+
+    def keeps(self, fit: CutFit) -> bool:
+        """Say whether a fit meets the limits at its own threshold."""
+        scored = self.task._scored(self.rows, fit.w)
+        return not _violation(self.limits.constraints, scored, fit.threshold)
+
+    def add(self, fit: CutFit, intended: float | None = None) -> float:
+        """Consider a fit. Return how much worse it is within the limits than at ``intended``."""
+        scored = self.task._scored(self.rows, fit.w).counted()
+        try:
+            threshold = limited_threshold(self.rows.loss, scored, STRUCTURAL, self.limits)
+        except UnmetLimitError as error:
+            if self.nearest is None or error.violation < self.nearest.violation:
+                self.nearest = error
+            return np.inf
+        value = self._standing(scored, threshold)
+        if self.best is None or value > self.best[0]:
+            self.best = value, replace(fit, threshold=threshold)
+        return 0.0 if intended is None else self._standing(scored, intended) - value
+
+    def result(self) -> CutFit:
+        if self.best is None:
+            assert self.nearest is not None
+            raise self.nearest.of_model()
+        return self.best[1]
+
+    def _standing(self, scored: Scored, threshold: float) -> float:
+        """Return how good the flags are, on the scale of Δ; for an order, plus how good that is."""
+        flagged, weight = scored.scores > threshold, scored.weight
+        if scored.gain is not None:
+            earned = scored.gain if weight is None else scored.gain * weight
+            value = float(earned @ flagged / (earned[earned > 0].sum() or 1.0))
+        else:
+            value = self.aim.goal.evaluate(scored.y, flagged, weight)
+            if self.rows.loss.kind != "labels":
+                value += self.task._value(self.rows, scored, threshold)
+        if self.aim.share is None:
+            return value
+        # More rows than the measure selects earn nothing.
+        return value * min(1.0, self.aim.share / (np.average(flagged, weights=weight) or 1.0))
+
+
+class _Sum(Objective):
+    """The Δ of the flags and that of the order, with each counted in its own rows."""
+
+    def __init__(self, flags: Objective, order: Objective) -> None:
+        super().__init__(flags.target)
+        self.flags, self.order = flags, order
+
+    @property
+    def rows_per_unit(self) -> float:
+        return self.flags.rows_per_unit
+
+    def __call__(self, scores: Floats) -> tuple[float, Floats]:
+        (value, gradient), (more, slope) = self.flags(scores), self.order(scores)
+        share = self.order.rows_per_unit / self.rows_per_unit
+        return value + share * more, gradient + share * slope
+
+
+def _violation(constraints: Any, scored: Scored, threshold: float) -> float:
+    counts = group_counts(scored.y, scored.scores > threshold, scored.group, scored.weight)
+    return float(violation(constraints, counts[None, None])[0])
