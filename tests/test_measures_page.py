@@ -8,13 +8,14 @@ from structperf import Loss, get_measure
 from structperf.registry import LOSSES
 
 PAGE = Path(__file__).parents[1] / "docs" / "measures.md"
-ROW = re.compile(r"^\| `(\w+)`( ↓)? \|([^|]*)\|.*\| (yes|no) \|$", re.MULTILINE)
+ROW = re.compile(r"^\| `(\w+)`( ↓)? \|([^|]*)\|.*?(\| yes )?\|$", re.MULTILINE)
 
 
-def test_names_directions_defaults_and_trainability():
+def test_names_directions_defaults_and_oracles():
+    text = PAGE.read_text(encoding="utf-8")
     listed = {
-        name: (not arrow, parameters.strip(), train == "yes")
-        for name, arrow, parameters, train in ROW.findall(PAGE.read_text(encoding="utf-8"))
+        name: (not arrow, parameters.strip(), bool(hinge))
+        for name, arrow, parameters, hinge in ROW.findall(text.partition("## Sources")[0])
     }
     expected = {}
     for name, entry in LOSSES.registered.items():

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from structperf._typing import Array, Bools, Floats
 from structperf.cli import common, output
@@ -34,7 +36,11 @@ class JudgedRows:
         with open_table(source, output.note) as table:
             self._names = {name: table.columns[table.index.find(name)] for name in numbers + words}
             as_text = {self._names[name] for name in words}
-            self._columns = table.whole(list(dict.fromkeys(self._names.values())), as_text)
+            try:
+                self._columns = table.whole(list(dict.fromkeys(self._names.values())), as_text)
+            except CellError as error:  # without the advice on features, of which there are none
+                row, name, cause = error.args
+                raise CellError(row, name, cause.partition(", or pass the column")[0]) from None
         self.target = self.labels_in(args.target)
 
     def labels_in(self, name: str) -> Target:
@@ -59,16 +65,16 @@ class JudgedRows:
         return values
 
     def categories(self, *names: str) -> list[Array]:
-        """Return columns in which Yes = yes and 1 = 1.0: numbers if all are, else one spelling."""
-        columns = [np.unique(self.texts(name), return_inverse=True) for name in names]
+        """Return columns in which Yes = yes and 1 = 1.0: numbers if all are, else as is usual."""
+        written = [self.texts(name) for name in names]
         spelling: dict[str, Any] = {}
-        for text in (text for texts, _ in columns for text in texts):
+        for text, _ in Counter(np.concatenate(written).tolist()).most_common():
             spelling.setdefault(cells.key(text), text)
         if all(key.lstrip("-").isdecimal() and len(key) < 19 for key in spelling):
             spelling = {key: int(key) for key in spelling}
         return [
             np.array([spelling[cells.key(text)] for text in texts], dtype=object)[codes]
-            for texts, codes in columns
+            for codes, texts in map(pd.factorize, written)
         ]
 
     def keywords(self) -> dict[str, Floats]:

@@ -14,7 +14,7 @@ from structperf._typing import Array
 from structperf.cli import common, output, pictures
 from structperf.cli.judged import JudgedRows, check_money, shown
 from structperf.io import trec
-from structperf.io.errors import count, in_file, quote
+from structperf.io.errors import count, in_file, listing, quote
 from structperf.losses.base import Measure
 from structperf.losses.registry import get_measure
 from structperf.losses.tasks import for_task
@@ -142,6 +142,11 @@ def _truth_and_outputs(
         if args.threshold is not None or args.pos_label is not None:
             raise ValueError("--threshold and --pos-label are for a measure of two classes")
         y, *outputs = rows.categories(args.target, *args.score)
+        if getattr(measure, "ordered", False) and isinstance(y[0], str):
+            order = listing(sorted(set(y)))
+            output.note(
+                f"warning: the classes are taken in the order {order}; numbers would set it"
+            )
         return y, outputs
     labels, y = rows.two_classes()
     if measure.kind == "labels" and args.threshold is None:

@@ -41,10 +41,14 @@ def get_measure(name: str | Measure, /, **params: Any) -> Measure:
     if callable(name) and not isinstance(name, Measure):
         raise ValueError(_not_a_measure(name))
     if isinstance(name, str):
-        typed = name
-        name, implied = expand(typed, LOSSES.names())
+        typed, known = name, LOSSES.names()
+        name, implied = expand(typed, known)
+        if name not in known and expand(typed.lower(), known)[0] in known:
+            raise ValueError(f"unknown loss {typed!r}; did you mean {typed.lower()}?")
         if twice := [key for key in implied if params.get(key, implied[key]) != implied[key]]:
             raise ValueError(f"{typed} sets {twice[0]} already, so it cannot be given again")
+        if "k" in implied and "k" not in parameters(name):
+            raise ValueError(f"{typed} is unknown: {name} has no cut-off k, as ndcg@10 has")
         params = params | implied
     entry = name if isinstance(name, Measure) else LOSSES.get(name)
     if "average" in params and "average" not in parameters(name):

@@ -240,7 +240,10 @@ def _two_classes(labels: Array) -> tuple[list[Any], Bools] | None:
 def _true_classes(labels: Array) -> tuple[list[Any], Bools]:
     found = _two_classes(labels)
     if found is None:
-        raise ValueError(f"y_true must hold two classes, but has more: {_listed(labels)}")
+        raise ValueError(
+            f"y_true must hold two classes, but has more: {_listed(labels)}; use a measure of K "
+            "classes, such as f1_macro, or take one against the rest (y == label)"
+        )
     return found
 
 
