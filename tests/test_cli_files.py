@@ -5,6 +5,7 @@ from pathlib import Path
 
 import duckdb
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,7 +13,7 @@ from scipy import sparse
 
 from structperf.io.errors import in_file
 from structperf.io.tables import cells
-from structperf.io.tables.columns import NumberColumn
+from structperf.io.tables.numbers import fit_numbers
 from structperf.io.tables.dataset import read_training_data
 from structperf.io.tables.preprocessing import fit_preprocessing
 from structperf.io.tables.source import Source
@@ -177,12 +178,12 @@ def test_long_identifiers_stay_distinct():
 
 @given(st.lists(st.floats(-1e300, 1e300), min_size=1, max_size=8))
 def test_any_finite_column_gets_a_usable_description(values):
-    column = NumberColumn.fit("x", np.array(values), scale=True)
+    (column,) = fit_numbers(["x"], np.array([values]), scale=True)
     assert np.isfinite((np.array(values) - column.mean) / column.scale).all()
 
 
 def test_transform_is_the_same_one_frame_at_a_time(tmp_path):
-    frame = read(tmp_path, CLEAN)[0].X
+    frame = pd.DataFrame(read(tmp_path, CLEAN)[0].X)
     description = fit_preprocessing(frame)
     whole = description.transform(frame)
     parts = [description.transform(frame.iloc[[row]]) for row in range(4)]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from argparse import Namespace
 
+import pandas as pd
+
 from structperf import _methods
 from structperf.cli import common, output, pairs, pictures
 from structperf.comparison import compare
@@ -25,7 +27,7 @@ def run(args: Namespace) -> None:
         output.note(f"{measure.name} is scored only, so there is no structural method for it")
 
     data, y, _, _, real_targets = common.read_task(args, measure)
-    X, qid = data.X, data.qid
+    X, qid = pd.DataFrame(data.X) if data.schema else data.X, data.qid
     if real_targets:
         output.note("the methods are compared on the upper half of each query against the lower")
         rows, y, qid = pairs.as_binary_lists(y, qid, max_cuts=1)

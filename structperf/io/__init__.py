@@ -6,7 +6,9 @@ keep_importable(
     __name__,
     file_model=["structperf.io.models.file_model", "structperf.io.tables.schema"],
     model=["structperf.io.models.store"],
-    preprocessing=["structperf.io.tables.preprocessing", "structperf.io.tables.columns"],
+    preprocessing=[
+        f"structperf.io.tables.{name}" for name in ("preprocessing", "columns", "numbers", "sparse")
+    ],
     **{
         name: [f"structperf.io.tables.{name}"]
         for name in ("cells", "dataset", "labels", "remote", "source", "svmlight")

@@ -6,23 +6,29 @@ stops, and the ``csv`` module goes on from there; so the result never depends on
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+import re
+from collections.abc import Collection, Generator, Sequence
 
 import duckdb
 import numpy as np
+import pandas as pd
 
 from structperf.io.tables import cells, database
 from structperf.io.tables.cells import Column
-from structperf.io.tables.source import Source
+from structperf.io.tables.source import MAX_LINE, Source
 from structperf.io.tables.table import Field, Table
 
 _READ_CSV = """
     read_csv($path, auto_detect = false, header = false, skip = $skip, columns = $columns,
              delim = $separator, quote = $quote, escape = $quote, comment = '',
+             nullstr = $missing, force_not_null = $texts,
              compression = $compression, hive_partitioning = false, buffer_size = 4000000)
 """
 _COMPRESSIONS = {"": "none", ".gz": "gzip"}
 _MISSING = ", ".join(f"'{word}'" for word in sorted(cells.MISSING))
+# DuckDB would read 10_2 as 102, +-1 as -1 and nan(1) as NaN. Each pattern starts with a plain
+# character, which makes the search quick.
+_LAX_NUMBERS = {b"_": rb"_(?<=\d_)\d", b"+": rb"\+-", b"(": rb"\((?<=[nN][aA][nN]\()"}
 
 
 def read_regular_rows(
@@ -35,40 +41,80 @@ def read_regular_rows(
     source, n_rows = table.source, 0
     if source.encoding != "utf-8" or source.compression not in _COMPRESSIONS:
         return 0, False
+    n_lines, is_lax = _scan(source)
+    typed = {field.at for field in fields if not is_lax}
+    typed -= {field.at for field in fields if not field.numbers or field.decimal == ","}
+    columns = {f"c{at}": "DOUBLE" if at in typed else "VARCHAR" for at in range(len(table.columns))}
+    texts = [name for name, kind in columns.items() if kind == "VARCHAR"]
     try:
         with database.connect() as connection:
+            coded = _make_enums(connection, table, [f.at for f in fields if not f.numbers])
+            expressions = [_expression(field, typed, coded) for field in fields]
+            expressions += [f"if(try_cast(c{at} AS e{at}) IS NULL, c{at}, NULL)" for at in coded]
             for chunk in database.select(
                 connection,
-                list(map(_expression, fields)),
-                _READ_CSV,
+                expressions,
+                _READ_CSV if texts else _READ_CSV.replace("force_not_null = $texts,", ""),
                 path=database.literal(source.path),
                 skip=n_skipped,
-                columns={f"c{at}": "VARCHAR" for at in range(len(table.columns))},
+                columns=columns,
+                missing=sorted(cells.COMMON_MISSING),
                 separator=table.separator,
                 quote='"' * table.quoting,
                 compression=_COMPRESSIONS[source.compression],
+                **({"texts": texts} if texts else {}),
             ):
+                others = dict(zip(coded, chunk[len(fields) :], strict=True))
+                chunk = [
+                    column if field.numbers else _with_others(column, others.get(field.at))
+                    for field, column in zip(fields, chunk, strict=False)
+                ]
                 if _may_have_a_blank_row(chunk):
                     return n_rows, False
                 yield chunk
                 n_rows += len(chunk[0])
     except duckdb.Error:
         return n_rows, False
-    return n_rows, n_skipped + n_rows == _count_lines(source)
+    return n_rows, n_skipped + n_rows == n_lines
 
 
-def _expression(field: Field) -> str:
+def _make_enums(
+    connection: duckdb.DuckDBPyConnection, table: Table, places: list[int]
+) -> list[int]:
+    """Name the texts of the columns that repeat theirs, so that cells come as codes."""
+    coded = []
+    for at, column in zip(
+        places, table.head({str(at): at for at in places}).values(), strict=False
+    ):
+        if 2 * len(texts := pd.unique(column).tolist()) < len(column):
+            connection.execute(f"CREATE TYPE e{at} AS ENUM (SELECT unnest(?))", [texts])
+            coded.append(at)
+    return coded
+
+
+def _with_others(column: Column, others: Column | None) -> Column:
+    """Put into a coded column the texts that the first rows did not show."""
+    if others is None or not (unknown := column.codes < 0).any():
+        return column
+    new_codes, texts = pd.factorize(others[unknown])
+    codes = column.codes.astype(np.intp)
+    codes[unknown] = len(column.categories) + new_codes
+    return pd.Categorical.from_codes(codes, pd.Index([*column.categories, *texts], dtype=object))
+
+
+def _expression(field: Field, typed: Collection[int], coded: Collection[int]) -> str:
     cell = f"c{field.at}"
     if not field.numbers:
-        return f"coalesce({cell}, '')"
-    # DuckDB would read a code such as 10_2 as 102, and +-1 as -1.
-    plain = f"NOT contains({cell}, '_') AND NOT starts_with({cell}, '+-')"
+        return f"try_cast({cell} AS e{field.at})" if field.at in coded else cell
+    if field.at in typed:
+        return f"coalesce({cell}, 'nan'::DOUBLE)"
+    plain = f"NOT (contains({cell}, '_') OR contains({cell}, '+-') OR contains({cell}, '('))"
     number = cell
     if field.decimal == ",":
         plain, number = f"{plain} AND NOT contains({cell}, '.')", f"replace({cell}, ',', '.')"
     return (
         f"coalesce(CASE WHEN {plain} THEN try_cast({number} AS DOUBLE) END, "
-        f"CASE WHEN {cell} IS NULL OR lower(trim({cell})) IN ({_MISSING}) THEN 'nan'::DOUBLE "
+        f"CASE WHEN lower(trim({cell})) IN ({_MISSING}) THEN 'nan'::DOUBLE "
         "ELSE error('not a plain number') END)"
     )
 
@@ -84,10 +130,18 @@ def _may_have_a_blank_row(chunk: list[Column]) -> bool:
     return rows.size > 0
 
 
-def _count_lines(source: Source) -> int:
-    """Return the number of the last line that is not empty. This also checks the encoding."""
-    n_lines, last = 0, ""
-    with source.open_text() as file:
-        while block := file.read(1 << 20):
-            n_lines, last = n_lines + block.count("\n"), block
-    return n_lines + 1 - (len(last) - len(last.rstrip("\n")))
+def _scan(source: Source) -> tuple[int, bool]:
+    """Return the number of the last line that is not empty, and whether a lax number may occur.
+
+    This also checks the encoding.
+    """
+    n_lines, is_lax, last = 0, False, b""
+    with source.open_bytes() as file:
+        while block := file.read(1 << 20) + file.readline(MAX_LINE):
+            if not block.isascii():
+                block.decode()
+            n_lines += np.count_nonzero(np.frombuffer(last := block, np.uint8) == ord("\n"))
+            is_lax = is_lax or any(
+                c in block and re.search(p, block) for c, p in _LAX_NUMBERS.items()
+            )
+    return n_lines + 1 - last[len(last.rstrip(b"\r\n")) :].count(b"\n"), is_lax

@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,8 +24,8 @@ MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "\\n"}
 _PLAIN = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d{1,9})?|inf|infinity)", re.ASCII | re.I)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([, '’\u00a0\u202f]\d{3})+(\.\d*)?", re.ASCII)
 _DECORATED = re.compile(r"[-+(]?[$€£¥]?\s?-?\d[\d.,'\s]*[%$€£¥]?[-)]?")
-_SIMPLE = re.compile(r"[-+.\deEna \n]*", re.ASCII)
-_COMMON_MISSING = MISSING | {"NA", "N/A", "#N/A", "NaN", "NULL", "None", "\\N"}
+_SIMPLE = re.compile(r"[-+.\deEna ]*", re.ASCII)
+COMMON_MISSING = MISSING | {"NA", "N/A", "#N/A", "NaN", "NULL", "None", "\\N"}
 # So many cells, spread over a column, tell whether most of it is numbers.
 _MAX_VOTES = 20_000
 _SWAP_MARKS = str.maketrans(",.", ".,")
@@ -63,6 +64,7 @@ def key(text: str) -> str:
 def distinct(column: Column) -> tuple[Indices, list[str]]:
     """Return each row's index into the column's distinct texts; a null is the empty text."""
     codes, values = pd.factorize(column)
+    values = np.asarray(values, object) if values.dtype.kind == "O" else values
     texts = [str(value).strip() for value in values]
     if (codes < 0).any():
         codes = np.where(codes < 0, len(texts), codes)
@@ -84,8 +86,11 @@ def is_typed_as_numbers(column: Column) -> bool:
 
 def holds_numbers(column: Column) -> bool:
     """Whether at least half of the filled cells are numbers, so that a word there is a fault."""
-    sample = column.take(np.arange(0, len(column), 1 + len(column) // _MAX_VOTES))
-    if is_typed_as_numbers(column) or _simple_numbers(sample, None) is not None:
+    if is_typed_as_numbers(column):
+        return True
+    step = 1 + len(column) // _MAX_VOTES
+    sample = column if step == 1 else column.take(np.arange(0, len(column), step))
+    if _simple_numbers(sample, None) is not None:
         return True
     codes, texts = distinct(sample)
     votes = [0 if is_missing(text) else 1 if resembles_number(text) else -1 for text in texts]
@@ -128,12 +133,14 @@ def to_numbers(column: Column, name: str, decimal: str | None = ".", advice: str
 def _simple_numbers(column: Column, decimal: str | None) -> Floats | None:
     """Convert in bulk a column of text that has only ungrouped numbers and usual gaps."""
     try:
-        joined = "\n".join(["nan" if cell in _COMMON_MISSING else cell for cell in column.tolist()])
+        texts = column.tolist()
+        if not COMMON_MISSING.isdisjoint(texts):
+            texts = ["nan" if cell in COMMON_MISSING else cell for cell in texts]
         if decimal == ",":
-            joined = joined.translate(_SWAP_MARKS)
-        if _SIMPLE.fullmatch(joined) and joined.count("\n") == len(column) - 1:
-            return np.array(joined.split("\n"), dtype=np.float64)
-    except (TypeError, ValueError):
+            texts = [cell.translate(_SWAP_MARKS) for cell in texts]
+        if _SIMPLE.fullmatch("".join(texts)):
+            return np.array(texts, dtype=np.float64)
+    except (AttributeError, TypeError, ValueError):
         pass
     return None
 
@@ -144,10 +151,15 @@ class ColumnIndex:
     def __init__(self, columns: Iterable[object]) -> None:
         self._names = [str(column) for column in columns]
         self._exact: dict[str, list[int]] = {}
-        self._loose: dict[str, list[int]] = {}
         for at, name in enumerate(self._names):
             self._exact.setdefault(name, []).append(at)
-            self._loose.setdefault(_loose(name), []).append(at)
+
+    @cached_property
+    def _loose(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for at, name in enumerate(self._names):
+            places.setdefault(_loose(name), []).append(at)
+        return places
 
     def matches(self, name: str) -> list[int]:
         return self._exact.get(name) or self._loose.get(_loose(name), [])

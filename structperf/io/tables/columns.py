@@ -1,8 +1,4 @@
-"""What training learns about one column, and how its cells become features.
-
-Each row is treated alone. What is worth a remark is counted in a tally, which adds up over the
-chunks of a file.
-"""
+"""Which columns of a table can be learnt from, and the categories of those that hold text."""
 
 from __future__ import annotations
 
@@ -10,7 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -19,119 +15,11 @@ from structperf._typing import Floats, Indices
 from structperf.io.errors import CellError, Report, count, listing, quote
 from structperf.io.tables import cells
 from structperf.io.tables.cells import Column
+from structperf.io.tables.numbers import FEW
 
-# Fewer values than this say nothing about a column as a whole.
-FEW = 10
-# A heavy tail often passes the training range, but seldom by this many times its width.
-FAR = 10
-# Units differ by more than this factor, as months and years do; samples of one population do not.
-_OTHER_UNIT = 5
-# The typical size of the values is taken from about this many of them.
-_SAMPLE = 5000
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|key|no|nr|num|number|index|idx|uid|ref)$|^id[\W_])|[a-z](Id|ID)$"
 )
-
-
-@dataclass
-class Tally:
-    """What was seen in one column so far."""
-
-    n_rows: int = 0
-    n_empty: int = 0
-    n_unseen: int = 0
-    n_outside: int = 0
-    n_far: int = 0
-    n_sized: int = 0
-    log_sizes: float = 0.0
-    log_squares: float = 0.0
-    examples: dict[str, None] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class NumberColumn:
-    """One feature, (x − mean) / scale, where an empty x is ``fill``.
-
-    ``low`` and ``high`` are the training range, and ``size`` is the geometric mean of the training
-    values that are not 0. They serve only to warn, and a model of format 1 has none.
-    """
-
-    name: str
-    fill: float
-    mean: float
-    scale: float
-    low: float | None = None
-    high: float | None = None
-    size: float | None = None
-
-    def __post_init__(self) -> None:
-        if not all(map(math.isfinite, (self.fill, self.mean, self.scale))) or self.scale <= 0:
-            raise ValueError(f"column {quote(self.name)} needs finite numbers and a scale above 0")
-
-    @classmethod
-    def fit(cls, name: str, values: Floats, scale: bool) -> NumberColumn:
-        empty = np.isnan(values)
-        known = values[~empty] if empty.any() else values
-        low, high = (float(known.min()), float(known.max())) if known.size else (0.0, 0.0)
-        if low == high:
-            return cls(name, low, low if scale else 0.0, 1.0)
-        logs = _log_sizes(known)
-        size = math.exp(min(logs.mean(), 709.0)) if logs.size >= FEW else None
-        # A power of two, which rounds nothing, keeps the squares of huge or tiny values in range.
-        unit = math.ldexp(1.0, math.frexp(max(-low, high))[1] - 1)
-        median = float(np.median(known / unit, overwrite_input=True))
-        if not scale:
-            return cls(name, median * unit, 0.0, 1.0, low, high, size)
-        filled = values / unit
-        filled[empty] = median
-        mean, deviation = float(filled.mean()) * unit, float(filled.std()) * unit
-        return cls(name, median * unit, mean, deviation or unit, low, high, size)
-
-    def transform(self, column: Column, tally: Tally) -> Floats:
-        values = finite(cells.to_numbers(column, self.name), self.name)
-        with np.errstate(over="ignore"):
-            scaled = (values - self.mean) / self.scale
-        if np.isinf(scaled).any():
-            row = int(np.argmax(np.isinf(scaled)))
-            raise CellError(row, self.name, f"{values[row]:g} is too large to be scaled")
-        empty = np.isnan(values)
-        scaled[empty] = (self.fill - self.mean) / self.scale
-        tally.n_rows += values.size
-        tally.n_empty += np.count_nonzero(empty)
-        if self.low is not None and self.high is not None:
-            outside = values[(values < self.low) | (values > self.high)]
-            margin = FAR * (self.high - self.low)
-            far = outside[(outside < self.low - margin) | (outside > self.high + margin)]
-            tally.n_outside += outside.size
-            tally.n_far += far.size
-            tally.examples = tally.examples or {f"{value:g}": None for value in far[:1]}
-            logs = _log_sizes(values)
-            tally.n_sized += logs.size
-            tally.log_sizes += logs.sum()
-            tally.log_squares += logs @ logs
-        return scaled
-
-    def remarks(self, tally: Tally) -> Iterator[str]:
-        if tally.n_empty:
-            empty = count(tally.n_empty, "empty cell")
-            yield f"filled {empty} with the training median, {self.fill:g}"
-        if self.low is None or self.high is None:
-            return
-        advice = f"the training range, {self.low:g} to {self.high:g}; has the unit changed?"
-        n_filled = tally.n_rows - tally.n_empty
-        if tally.n_far:
-            example = next(iter(tally.examples))
-            yield f"{count(tally.n_far, 'value')}, such as {example}, far outside {advice}"
-        elif n_filled >= FEW and 2 * tally.n_outside > n_filled:
-            yield f"{tally.n_outside} of {n_filled} values are outside {advice}"
-        elif self.size and tally.n_sized >= FEW:
-            mean = tally.log_sizes / tally.n_sized
-            error = math.sqrt(max(tally.log_squares / tally.n_sized - mean**2, 0) / tally.n_sized)
-            if abs(mean - math.log(self.size)) > max(math.log(_OTHER_UNIT), 4 * error):
-                yield (
-                    f"a typical value is {math.exp(min(mean, 709.0)):.3g}, far from "
-                    f"{self.size:.3g} in {advice}"
-                )
 
 
 @dataclass(frozen=True)
@@ -151,43 +39,66 @@ class TextColumn:
         """Describe what :func:`choose_column` returned, or some of its rows."""
         return cls(name, sorted(cells.distinct(column)[1]), as_written)
 
-    def transform(self, column: Column, tally: Tally) -> Indices:
+    def value(self, at: int) -> object:
+        """Return what stands for a category in a raw frame."""
+        return self.categories[at] or np.nan
+
+
+class TextCoder:
+    """Finds the category of each cell, and counts the empty and the unseen ones."""
+
+    def __init__(self, column: TextColumn) -> None:
+        self.column, self._n_empty, self._n_unseen = column, 0, 0
+        self._examples: list[str] = []
+        self._index = {name: at for at, name in enumerate(column.categories)}
+
+    def places(self, column: Column) -> Indices:
         """Return each row's place among the categories, or -1."""
-        # A number or a boolean in memory has no spelling, so it is matched by its value.
-        by_value = self.as_written and column.dtype.kind in "biuf"
-        codes, keys = cells.keyed(column, str if self.as_written and not by_value else cells.key)
-        names = list(map(cells.key, self.categories)) if by_value else self.categories
-        index = {name: at for at, name in enumerate(names)}
-        if by_value:
-            shared = {name for name, n in Counter(names).items() if n > 1}
-            index = {name: at for name, at in index.items() if name not in shared}
+        index, key = self._index, str if self.column.as_written else cells.key
+        if self.column.as_written and column.dtype.kind in "biuf":
+            # A number or a boolean in memory has no spelling, so it is matched by its value.
+            key, shared = cells.key, Counter(map(cells.key, index))
+            index = {key(name): at for name, at in index.items() if shared[key(name)] == 1}
+        codes, keys = cells.keyed(column, key)
         places = np.array([index.get(key, -1) for key in keys], dtype=np.intp)[codes]
         if "" in index and "" in keys:
-            tally.n_empty += np.count_nonzero(places == index[""])
-        tally.n_unseen += np.count_nonzero(places < 0)
-        unseen = [*tally.examples, *(key for key in keys if key not in index)]
-        tally.examples = dict.fromkeys(list(dict.fromkeys(unseen))[:4])
+            self._n_empty += np.count_nonzero(places == index[""])
+        self._n_unseen += np.count_nonzero(places < 0)
+        unseen = [*self._examples, *(key for key in keys if key not in index)]
+        self._examples = list(dict.fromkeys(unseen))[:4]
         return places
 
-    def remarks(self, tally: Tally) -> Iterator[str]:
-        if tally.n_empty:
-            yield f"took {count(tally.n_empty, 'empty cell')} as a category of their own"
-        if tally.n_unseen:
-            examples = listing(list(tally.examples)[:3]) + ", ..." * (len(tally.examples) > 3)
-            yield (
-                f"{count(tally.n_unseen, 'row')} with a category not seen in training "
-                f"({examples}), which adds nothing to the score"
-            )
+    def values(self, column: Column) -> Column:
+        """Return each row's category; an unseen one as it is written, and a gap as NaN."""
+        places, (codes, texts) = self.places(column), cells.distinct(column)
+        place_of = np.empty(len(texts), np.intp)
+        place_of[codes] = places
+        found = [
+            self.column.value(at) if at >= 0 else np.nan if cells.is_missing(text) else text
+            for at, text in zip(place_of.tolist(), texts, strict=True)
+        ]
+        merged, values = pd.factorize(np.array(found, dtype=object))
+        return pd.Categorical.from_codes(merged[codes], pd.Index(values, dtype=object))
+
+    def remarks(self, effect: str) -> Iterator[tuple[str, str]]:
+        """Yield the column's name with each remark. ``effect`` is that of an unseen category."""
+        name = self.column.name
+        if self._n_empty:
+            yield name, f"took {count(self._n_empty, 'empty cell')} as a category of their own"
+        if self._n_unseen:
+            examples = listing(self._examples[:3]) + ", ..." * (len(self._examples) > 3)
+            rows = count(self._n_unseen, "row")
+            yield name, f"{rows} with a category not seen in training ({examples}){effect}"
 
 
 def choose_column(name: str, column: Column, categorical: bool, report: Report) -> Column | None:
     """Return a column as doubles or as categories, or None if it cannot be learnt from."""
     if not categorical and cells.holds_numbers(column):
         values = finite(cells.to_numbers(column, name), name)
-        if np.isnan(values).all():
+        if math.isnan(values[0]) and np.isnan(values).all():
             report(f"column {quote(name)} is left out: it is empty")
             return None
-        if reason := _identifies_rows(name, values):
+        if values[0].is_integer() and (reason := _identifies_rows(name, values)):
             report(f"column {quote(name)} {reason}; --ignore would leave it out")
         return values
     codes, keys = cells.keyed(
@@ -224,8 +135,3 @@ def _identifies_rows(name: str, values: Floats) -> str | None:
     if crowded or same_length or _ID_NAME.search(name):
         return "has another whole number in each row, like an identifier"
     return None
-
-
-def _log_sizes(values: Floats) -> Floats:
-    sizes = np.abs(values[:: 1 + values.size // _SAMPLE])
-    return np.log(sizes[sizes > 0])

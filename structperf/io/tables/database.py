@@ -27,7 +27,8 @@ def connect(path: str = ":memory:", **settings: Any) -> Iterator[duckdb.DuckDBPy
     }
     try:
         with duckdb.connect(path, config=config) as database:
-            database.execute("SET enable_progress_bar = false")
+            # With room for its results, DuckDB reads on while the last chunk is worked on.
+            database.execute("SET enable_progress_bar = false; SET streaming_buffer_size = '32MB'")
             yield database
     except duckdb.InterruptException as error:
         raise KeyboardInterrupt from error

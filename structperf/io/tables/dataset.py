@@ -27,7 +27,7 @@ _INDEX_NAME = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.
 
 @dataclass(frozen=True)
 class Dataset:
-    """``X`` is a frame, or a sparse matrix whose column j is the feature written as j.
+    """``X`` is a dict of columns, or a sparse matrix whose column j is the feature written as j.
 
     ``categorical`` names the columns whose codes stay as they are written.
     """

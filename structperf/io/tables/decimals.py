@@ -18,12 +18,14 @@ def settle_marks(
     """
     evident, news = {}, set()
     for name, column in columns.items():
-        marked = [cell.strip() for cell in column.tolist() if "," in cell or "." in cell]
+        cells = column.tolist()
+        has_comma = "," in "".join(cells)
+        marked = (cell.strip() for cell in cells if "," in cell or "." in cell)
         votes = (bool(plain_number(cell, ",")) - bool(plain_number(cell, ".")) for cell in marked)
         # Three cells that tell, as "1,234" does not, outvote one slip.
-        if balance := sum(islice(filter(None, votes), 3)):
+        if balance := sum(islice(filter(None, votes), 3 if has_comma else 1)):
             mark = evident[name] = "," if balance > 0 else "."
-            if mark != known.get(name) and (name in known or any("," in cell for cell in marked)):
+            if mark != known.get(name) and (name in known or has_comma):
                 news.add(mark)
     usual = given or (news.pop() if len(news) == 1 else None)
     return {name: evident.get(name) or usual or known.get(name) for name in columns}

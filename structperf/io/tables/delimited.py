@@ -219,5 +219,6 @@ def _last_filled(row: Sequence[str]) -> int:
 
 
 def _columns(rows: layout.Rows, places: Iterable[int]) -> list[Column]:
-    columns = list(zip(*rows, strict=False))
-    return [np.array(columns[at], dtype=object) for at in places]
+    width = min(map(len, rows))
+    columns = np.array([row[:width] for row in rows], dtype=object).T
+    return [columns[at] for at in places]

@@ -11,6 +11,8 @@ from structperf.io.tables.cells import ColumnIndex, is_missing, key, resembles_n
 Rows = Sequence[Sequence[str]]
 
 MAX_TITLE_ROWS = 50
+# So many columns at each end tell whether a row is a header.
+_MAX_VOTERS = 100
 
 
 def find_separator(splits: Mapping[str, Rows]) -> str:
@@ -80,7 +82,7 @@ def _votes(rows: Rows) -> tuple[list[int], list[int]]:
     """Return the columns whose first cell can only be a name, and those where it fits the data."""
     names, data = [], []
     for at, first in enumerate(rows[0]):
-        if is_missing(first):
+        if _MAX_VOTERS <= at < len(rows[0]) - _MAX_VOTERS or is_missing(first):
             continue
         if resembles_number(first):
             data.append(at)

@@ -11,9 +11,10 @@ from structperf._typing import Array, Matrix
 from structperf.io.errors import Report, count, from_row, listing
 from structperf.io.tables.cells import Column
 from structperf.io.tables.dataset import open_table
-from structperf.io.tables.preprocessing import SparsePreprocessing, TablePreprocessing, Tallies
+from structperf.io.tables.preprocessing import TablePreprocessing
 from structperf.io.tables.schema import Schema
 from structperf.io.tables.source import Source
+from structperf.io.tables.sparse import SparsePreprocessing
 from structperf.io.tables.svmlight import svmlight_chunks
 from structperf.io.tables.table import Table
 
@@ -45,12 +46,11 @@ def read_chunks(
 
     The remarks on the features come after the last chunk, once for the whole file.
     """
-    tallies: Tallies = {}
     is_svmlight = source.find_format() == "svmlight"
     if isinstance(preprocessing, SparsePreprocessing):
         if not is_svmlight:
             raise ValueError("this is a table, but the model was trained on an SVM-light file")
-        yield from _sparse_chunks(source, preprocessing, tallies, required)
+        yield from _sparse_chunks(source, preprocessing, report, required)
     elif is_svmlight:
         raise ValueError("this is an SVM-light file, but the model was trained on a table")
     else:
@@ -62,20 +62,21 @@ def read_chunks(
             others = [*required, *filter(table.index.matches, optional)]
             stored = dict(enumerate(table.types))
             types = {name: stored.get(table.index.find(name), "VARCHAR") for name in others}
-            known, start = _expected_marks(table, schema), 0
+            known, coder, start = _expected_marks(table, schema), preprocessing.coder(), 0
             for doubles, written in table.chunks(numbers, [*dict.fromkeys(texts + others)], known):
                 if not start:
                     _report_marks(table, schema, report)
                 with from_row(start):
-                    X = preprocessing.features(written | doubles, tallies)
+                    X = coder.features(written | doubles)
                 yield Chunk(X, {name: written[name] for name in others}, types=types)
                 start += X.shape[0]
-    preprocessing.report(tallies, report)
+        coder.report(report)
 
 
 def _sparse_chunks(
-    source: Source, preprocessing: SparsePreprocessing, tallies: Tallies, required: Sequence[str]
+    source: Source, preprocessing: SparsePreprocessing, report: Report, required: Sequence[str]
 ) -> Iterator[Chunk]:
+    coder = preprocessing.coder()
     for X, labels, qid, lines, _ in svmlight_chunks(source):
         if preprocessing.index_base == 1 and (X.indices == 0).any():
             row = np.searchsorted(X.indptr, np.argmax(X.indices == 0), side="right") - 1
@@ -86,7 +87,8 @@ def _sparse_chunks(
         columns = {"label": labels} if qid is None else {"label": labels, "qid": qid}
         if missing := [name for name in required if name not in columns]:
             raise ValueError(f"there is no column {listing(missing)}; it has {listing(columns)}")
-        yield Chunk(preprocessing.features(X, tallies), columns, lines)
+        yield Chunk(coder.features(X), columns, lines)
+    coder.report(report)
 
 
 def _check_columns(table: Table, schema: Schema, needed: Sequence[str]) -> None:

@@ -6,22 +6,27 @@ alone, so a large table can be passed one chunk at a time.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from structperf._typing import Matrix
-from structperf.io.errors import Report, count, listing, quote, silent
-from structperf.io.tables.cells import Column, ColumnIndex
-from structperf.io.tables.columns import FAR, FEW, NumberColumn, Tally, TextColumn, choose_column
-from structperf.io.tables.svmlight import MAX_FEATURE_INDEX
+from structperf._typing import Floats, Matrix
+from structperf.io.errors import Report, from_row, listing, quote, silent
+from structperf.io.tables.cells import Column, ColumnIndex, to_numbers
+from structperf.io.tables.columns import TextCoder, TextColumn, choose_column
+from structperf.io.tables.numbers import NumberCoder, NumberColumn, fit_numbers
+from structperf.io.tables.sparse import SparsePreprocessing, fit_sparse
 
-Tallies: TypeAlias = dict[str, Tally]
+# What a model file may name.
+__all__ = ["FramePreprocessing", "NumberColumn", "SparsePreprocessing", "TablePreprocessing"]
 
+# So many cells fit in the processor's cache.
+_CELLS_AT_ONCE = 1 << 17
 # Dense features are quicker to train on. They are used for up to this many one-hot columns, if they
 # are small or take at most a few times the memory of the table.
 _MAX_DENSE_CATEGORIES, _SMALL_CELLS, _MAX_GROWTH = 200, 1 << 22, 2
@@ -50,162 +55,134 @@ class TablePreprocessing:
         small = n_rows * width <= _SMALL_CELLS or width <= _MAX_GROWTH * len(self.columns)
         return n_coded <= _MAX_DENSE_CATEGORIES and small
 
+    def coder(self) -> TableCoder:
+        return TableCoder(self)
+
     def transform(
-        self, frame: pd.DataFrame, report: Report = silent, dense: bool | None = None
+        self, frame: Matrix, report: Report = silent, dense: bool | None = None
     ) -> Matrix:
-        """Return the features of a frame, whose columns are matched by name."""
-        tallies: Tallies = {}
-        columns = self.select(frame)
-        features = self.features(
-            columns, tallies, self.is_dense(len(frame)) if dense is None else dense
+        """Return the features of a frame or a dict of columns, which are matched by name."""
+        columns, coder = self.select(frame), self.coder()
+        features = coder.features(
+            columns, self.is_dense(_n_rows(columns)) if dense is None else dense
         )
-        self.report(tallies, report)
+        coder.report(report)
         return features
 
-    def select(self, frame: pd.DataFrame) -> dict[str, Column]:
+    def select(self, frame: Matrix) -> dict[str, Column]:
         """Return the columns in use, under their names in training."""
-        if not isinstance(frame, pd.DataFrame):
+        if not isinstance(frame, pd.DataFrame | dict):
             raise ValueError(
                 f"this model needs a pandas DataFrame with the columns {listing(self.columns)}, "
                 f"got {type(frame).__name__}"
             )
-        index, columns = ColumnIndex(frame.columns), [column for _, column in frame.items()]
+        index, columns = ColumnIndex(frame), [column for _, column in frame.items()]
         return {name: columns[index.find(name)] for name in self.columns}
 
-    def features(
-        self, columns: Mapping[str, Column], tallies: Tallies, dense: bool = False
-    ) -> Matrix:
-        """Transform one chunk, and add to the ``tallies`` what :meth:`report` tells of."""
-        n_rows, width = len(next(iter(columns.values()))), len(self.numbers)
+
+@dataclass(frozen=True)
+class FramePreprocessing(TablePreprocessing):
+    """For a model that takes raw columns: a frame of those in ``order``, with NaN for gaps.
+
+    Numbers are neither filled nor scaled. A cell of text becomes the name of its category.
+    """
+
+    order: list[str]
+
+    @property
+    def feature_names(self) -> list[str]:
+        return self.order
+
+    def coder(self) -> FrameCoder:
+        return FrameCoder(self)
+
+
+class TableCoder:
+    """Transforms one chunk after another, and counts what is worth a remark."""
+
+    _fills, _unseen = True, ", which adds nothing to the score"
+
+    def __init__(self, description: TablePreprocessing) -> None:
+        self._names = [column.name for column in description.numbers]
+        self._numbers = NumberCoder(description.numbers)
+        self._texts = list(map(TextCoder, description.texts))
+
+    def features(self, columns: Mapping[str, Column], dense: bool = False) -> Matrix:
+        n_rows, n_numbers = _n_rows(columns), len(self._names)
         # Each column of the table gives each row one entry, which is 0 for an unseen category.
-        values = np.empty((width + len(self.texts), n_rows))
-        places = np.empty((len(self.texts), n_rows), np.int32)
-        for at, number in enumerate(self.numbers):
-            tally = tallies.setdefault(number.name, Tally())
-            values[at] = number.transform(columns[number.name], tally)
-        for at, text in enumerate(self.texts):
-            found = text.transform(columns[text.name], tallies.setdefault(text.name, Tally()))
-            values[len(self.numbers) + at], places[at] = found >= 0, width + np.maximum(found, 0)
-            width += len(text.categories)
-        values = np.ascontiguousarray(values.T)
-        if dense and not self.texts:
+        values = np.empty((n_rows, n_numbers + len(self._texts)))
+        for rows, block in self._blocks(columns):
+            with from_row(rows.start):
+                values[rows, :n_numbers] = self._numbers.scale(block).T
+        if dense and not self._texts:
             return values
-        indices = np.empty(values.shape, np.int32)
-        indices[:, : len(self.numbers)] = np.arange(len(self.numbers))
-        indices[:, len(self.numbers) :] = places.T
+        indices, width = np.empty(values.shape, np.int32), n_numbers
+        indices[:] = np.arange(values.shape[1])
+        for at, text in enumerate(self._texts, n_numbers):
+            found = text.places(columns[text.column.name])
+            values[:, at], indices[:, at] = found >= 0, width + np.maximum(found, 0)
+            width += len(text.column.categories)
         starts = np.arange(n_rows + 1) * values.shape[1]
         X = sparse.csr_matrix((values.ravel(), indices.ravel(), starts), shape=(n_rows, width))
         return X.toarray() if dense else X
 
-    def report(self, tallies: Tallies, report: Report) -> None:
-        columns: list[NumberColumn | TextColumn] = [*self.numbers, *self.texts]
-        for column in columns:
-            for remark in column.remarks(tallies[column.name]):
-                report(f"column {quote(column.name)}: {remark}")
+    def report(self, report: Report) -> None:
+        texts = (text.remarks(self._unseen) for text in self._texts)
+        for name, remark in chain(self._numbers.remarks(self._fills), *texts):
+            report(f"column {quote(name)}: {remark}")
+
+    def _blocks(self, columns: Mapping[str, Column]) -> Iterator[tuple[slice, Floats]]:
+        """Yield runs of rows with a counted copy of their numbers."""
+        numbers = [to_numbers(columns[name], name) for name in self._names]
+        step = max(1024, _CELLS_AT_ONCE // len(columns))
+        for start in range(0, _n_rows(columns) if numbers else 0, step):
+            block = np.array([column[start : start + step] for column in numbers])
+            with from_row(start):
+                self._numbers.count(block)
+            yield slice(start, start + step), block
 
 
-@dataclass(frozen=True)
-class SparsePreprocessing:
-    """The features that occur in an SVM-light training file, each divided by its scale.
+class FrameCoder(TableCoder):
+    _fills, _unseen = False, ""
 
-    ``indices`` are as written in the file; they lie in ``range(index_base, index_base + width)``.
-    ``limits`` are the largest absolute values in training, which serve only to warn.
-    """
+    def __init__(self, description: FramePreprocessing) -> None:
+        super().__init__(description)
+        self._order = description.order
 
-    index_base: int
-    width: int
-    indices: np.ndarray
-    scales: np.ndarray
-    limits: np.ndarray | None = None
-
-    def __post_init__(self) -> None:
-        end = self.index_base + self.width
-        if self.index_base not in (0, 1) or not 0 < end <= MAX_FEATURE_INDEX + 1:
-            raise ValueError("the index base must be 0 or 1, and the width within the limit")
-        if self.indices.dtype.kind != "i" or self.indices.ndim != 1 or self.indices.size == 0:
-            raise ValueError("the feature indices must be a list of integers")
-        if self.indices.min() < self.index_base or self.indices.max() >= end:
-            raise ValueError("the feature indices must lie within the width")
-        if self.scales.dtype.kind != "f" or self.scales.shape != self.indices.shape:
-            raise ValueError("there must be one scale for each feature")
-        if not np.all(np.isfinite(self.scales) & (self.scales > 0)):
-            raise ValueError("the scales must be finite and above 0")
-        if self.limits is not None and (self.limits + self.scales).shape != self.limits.shape:
-            raise ValueError("there must be one limit for each feature")
-
-    @property
-    def feature_names(self) -> list[str]:
-        return [str(index) for index in self.indices]
-
-    def transform(self, X: Matrix, report: Report = silent) -> sparse.csr_matrix:
-        """Return the features of a matrix whose column j is the feature written as j."""
-        tallies: Tallies = {}
-        features = self.features(X, tallies)
-        self.report(tallies, report)
-        return features
-
-    def features(self, X: Matrix, tallies: Tallies) -> sparse.csr_matrix:
-        """Transform one chunk, and add to the ``tallies`` what :meth:`report` tells of."""
-        X, end = sparse.csr_matrix(X, dtype=np.float64), self.index_base + self.width
-        shape = (X.shape[0], max(end, X.shape[1]))
-        kept = sparse.csr_matrix((X.data, X.indices, X.indptr), shape=shape)[:, self.indices]
-        tally = tallies.setdefault("", Tally())
-        tally.n_unseen += np.count_nonzero(X.indices >= end)
-        if self.limits is not None:
-            far = kept.indices[np.abs(kept.data) / FAR > self.limits[kept.indices]]
-            tally.n_far += far.size
-            tally.examples = tally.examples or {str(at): None for at in self.indices[far[:1]]}
-        kept.data /= self.scales[kept.indices]
-        return kept
-
-    def report(self, tallies: Tallies, report: Report) -> None:
-        for tally in tallies.values():
-            if tally.n_unseen:
-                report(
-                    f"ignored {count(tally.n_unseen, 'value')} of features above "
-                    f"{self.index_base + self.width - 1}, the highest index in training"
-                )
-            if tally.n_far:
-                report(
-                    f"{count(tally.n_far, 'value')} far outside the training range, first of "
-                    f"feature {next(iter(tally.examples))}; has the unit changed?"
-                )
-
-
-def fit_sparse(X: sparse.csr_matrix, scale: bool = True) -> SparsePreprocessing:
-    """Describe a matrix whose column j is the feature written as j."""
-    n_values = np.bincount(X.indices)
-    indices = np.flatnonzero(n_values).astype(np.int64)
-    if indices.size == 0:
-        raise ValueError("no row has a feature")
-    largest = np.zeros(n_values.size)
-    np.maximum.at(largest, X.indices, np.abs(X.data))
-    largest = largest[indices]
-    # Values within [-1, 1] were normalised on purpose, as tf-idf weights are.
-    as_is = not scale or 0.1 <= largest.max() <= 1
-    scales = np.where(as_is | (largest == 0), 1.0, largest)
-    # The few values of a rare feature do not show its range.
-    limits = np.where((n_values[indices] > FEW) & (largest > 0), largest, largest.max())
-    base = int(indices[0] > 0)
-    return SparsePreprocessing(base, int(indices[-1]) + 1 - base, indices, scales, limits)
+    def features(self, columns: Mapping[str, Column], dense: bool = False) -> Matrix:
+        raw: dict[str, Column] = {name: to_numbers(columns[name], name) for name in self._names}
+        if raw:
+            deque(self._blocks(raw), maxlen=0)
+        for text in self._texts:
+            raw[text.column.name] = text.values(columns[text.column.name])
+        return pd.DataFrame({name: raw.get(name, np.nan) for name in self._order}, copy=False)
 
 
 def fit_table(
-    frame: pd.DataFrame, scale: bool = True, categorical: Collection[str] = ()
+    frame: Matrix, scale: bool = True, categorical: Collection[str] = ()
 ) -> TablePreprocessing:
-    """Describe a frame that :func:`choose_features` returned, or some of its rows."""
-    numbers, texts = [], []
+    """Describe the columns that :func:`choose_features` returned, or some of their rows."""
+    numbers, texts = {}, []
     for name, column in frame.items():
         if column.dtype.kind == "f":
-            numbers.append(NumberColumn.fit(name, column.to_numpy(), scale))
+            numbers[name] = column
         else:
             texts.append(TextColumn.fit(name, column, name in categorical))
-    return TablePreprocessing(numbers, texts)
+    names, described = list(numbers), []
+    step = 1 + _CELLS_AT_ONCE // _n_rows(numbers) if numbers else 1
+    for start in range(0, len(names), step):
+        some = names[start : start + step]
+        described += fit_numbers(some, np.array([numbers[name] for name in some]), scale)
+    return TablePreprocessing(described, texts)
+
+
+def _n_rows(columns: Mapping[str, Column]) -> int:
+    return len(next(iter(columns.values())))
 
 
 def choose_features(
     columns: Iterable[tuple[str, Column]], categorical: Collection[str], report: Report
-) -> pd.DataFrame:
+) -> dict[str, Column]:
     """Return the columns that can be learnt from: numbers as doubles, and text as categories."""
     chosen: dict[str, Column] = {}
     for name, column in columns:
@@ -213,7 +190,7 @@ def choose_features(
             chosen[name] = values
     texts = [name for name, values in chosen.items() if isinstance(values, pd.Categorical)]
     report_choice(len(chosen), texts, report)
-    return pd.DataFrame(chosen, copy=False)
+    return chosen
 
 
 def report_choice(n_chosen: int, texts: list[str], report: Report) -> None:

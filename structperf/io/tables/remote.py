@@ -9,12 +9,12 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from structperf._typing import Matrix
 from structperf.io.errors import Report, in_file
-from structperf.io.tables.columns import NumberColumn, TextColumn, choose_column
+from structperf.io.tables.columns import TextColumn, choose_column
+from structperf.io.tables.numbers import NumberColumn
 from structperf.io.tables.parquet import ParquetTable, open_parquet
 from structperf.io.tables.preprocessing import TablePreprocessing, fit_table, report_choice
 from structperf.io.tables.source import Source
@@ -83,7 +83,7 @@ def _fit_column(
         )
     if values is None:
         return None, {}, remarks
-    frame = pd.DataFrame({name: values})
+    frame = {name: values}
     described = fit_table(frame, scale, categorical)
     described.transform(frame, remarks.append)  # for its remarks on the whole column
     return (described.numbers or described.texts)[0], table.marks, remarks
@@ -96,7 +96,7 @@ def _features(
     texts = [column.name for column in preprocessing.texts]
     with in_file(path), open_parquet(source, only=path) as table:
         parts = [
-            preprocessing.features(doubles | written, {}, dense)
+            preprocessing.coder().features(doubles | written, dense)
             for doubles, written in table.chunks(numbers, texts, marks)
         ]
     return np.vstack(parts) if dense else sparse.vstack(parts, format="csr")

@@ -145,7 +145,8 @@ def check_width(n_columns: int) -> None:
 
 def _compact(column: Column) -> Column:
     """Hold each distinct text once."""
-    if cells.is_typed_as_numbers(column) or isinstance(column, pd.Categorical):
+    if cells.is_typed_as_numbers(column):
         return column
-    codes, texts = pd.factorize(column)
-    return pd.Categorical.from_codes(codes, pd.Index(texts, dtype=object), validate=False)
+    coded = isinstance(column, pd.Categorical)
+    codes, texts = (column.codes, column.categories) if coded else pd.factorize(column)
+    return pd.Categorical.from_codes(codes, pd.Index(texts.tolist(), object), validate=False)

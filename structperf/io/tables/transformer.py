@@ -16,13 +16,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from structperf._typing import Array, Matrix
 from structperf.io.tables.cells import ColumnIndex
-from structperf.io.tables.preprocessing import (
-    SparsePreprocessing,
-    TablePreprocessing,
-    choose_features,
-    fit_sparse,
-    fit_table,
-)
+from structperf.io.tables.preprocessing import TablePreprocessing, choose_features, fit_table
+from structperf.io.tables.sparse import SparsePreprocessing, fit_sparse
 
 
 class TablePreprocessor(TransformerMixin, BaseEstimator):
