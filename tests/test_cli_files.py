@@ -145,7 +145,7 @@ def test_useless_columns_are_left_out_and_reported(tmp_path):
     rows = [f"user{i},,{i},{i % 3}_{i % 2},{i % 4},{i % 2}" for i in range(30)]
     content = "\n".join(["name,blank,n,code,zip,y", *rows])
     data, remarks = read(tmp_path, content, roles={"categorical": ["ZIP"]})
-    assert {name: str(kind) for name, kind in data.X.dtypes.items()} == {
+    assert {name: str(kind) for name, kind in pd.DataFrame(data.X).dtypes.items()} == {
         "n": "float64",
         "code": "category",
         "zip": "category",
