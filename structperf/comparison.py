@@ -143,28 +143,8 @@ def compare(
         if method not in left_out
     }
 
-    outputs: list[list[Matrix]] = [[] for _ in folds]
-    seconds = dict.fromkeys(estimators, 0.0)
-    total = len(folds) * len(estimators)
-    with tqdm(total=total, unit="fit", disable=not verbose, leave=False) as progress:
-        for (train, test), found in zip(folds, outputs, strict=True):
-            steps = {id(step): step for step in map(preprocessors.get, estimators)}
-            parts = {key: _prepare(step, X, truth, train, test) for key, step in steps.items()}
-            for method, estimator in estimators.items():
-                X_train, X_test = parts[id(preprocessors[method])]
-                if method == _methods.BOOSTING and sparse.issparse(X_train):
-                    X_train, X_test = X_train.toarray(), X_test.toarray()
-                known = {k: v[train] for k, v in columns.items() if has_fit_parameter(estimator, k)}
-                groups, start = None if queries is None else queries[train], time.perf_counter()
-                model = _methods.fit_estimator(
-                    clone(estimator), X_train, truth[train], groups, **known
-                )
-                seconds[method] += (time.perf_counter() - start) / len(folds)
-                given = {key: column[test] for key, column in columns.items()}
-                output = estimator_output(form, model, X_test, truth[test], None, given)[0]
-                found.append(output == 1 if of_two and form.kind == "labels" else output)
-                progress.update()
-
+    steps = {method: (preprocessors[method], model) for method, model in estimators.items()}
+    outputs, seconds = _held_out(form, steps, X, truth, columns, queries, folds, verbose)
     tests, rng = [test for _, test in folds], intervals.generator(random_state)
     drawn = _resampled(form, target, columns, queries, tests, outputs, n_resamples, rng)
     best = int((drawn.values if form.greater_is_better else -drawn.values).argmax())
@@ -268,6 +248,41 @@ def _folds(
         except ValueError as error:
             raise ValueError(f"{error} in a fold; use fewer folds, or a share for k") from error
     return folds
+
+
+def _held_out(
+    measure: Measure,
+    steps: dict[str, tuple[Any, Any]],
+    X: Matrix,
+    truth: Matrix,
+    columns: dict[str, Array],
+    queries: Indices | None,
+    folds: list[Split],
+    verbose: bool,
+) -> tuple[list[list[Matrix]], dict[str, float]]:
+    """Return each fold's outputs, and the seconds a fit, of each (preprocessor, estimator)."""
+    outputs: list[list[Matrix]] = [[] for _ in folds]
+    seconds = dict.fromkeys(steps, 0.0)
+    total = len(folds) * len(steps)
+    with tqdm(total=total, unit="fit", disable=not verbose, leave=False) as progress:
+        for (train, test), found in zip(folds, outputs, strict=True):
+            shared = {id(coder): coder for coder, _ in steps.values()}
+            parts = {key: _prepare(coder, X, truth, train, test) for key, coder in shared.items()}
+            for method, (coder, estimator) in steps.items():
+                X_train, X_test = parts[id(coder)]
+                if method == _methods.BOOSTING and sparse.issparse(X_train):
+                    X_train, X_test = X_train.toarray(), X_test.toarray()
+                known = {k: v[train] for k, v in columns.items() if has_fit_parameter(estimator, k)}
+                groups, start = None if queries is None else queries[train], time.perf_counter()
+                model = _methods.fit_estimator(
+                    clone(estimator), X_train, truth[train], groups, **known
+                )
+                seconds[method] += (time.perf_counter() - start) / len(folds)
+                given = {key: column[test] for key, column in columns.items()}
+                output = estimator_output(measure, model, X_test, truth[test], None, given)[0]
+                found.append(output)
+                progress.update()
+    return outputs, seconds
 
 
 def _prepare(

@@ -106,6 +106,36 @@ def test_the_difference_from_the_best_is_paired():
     assert worse.difference_high - worse.difference_low == pytest.approx(expected, rel=0.2)
 
 
+@pytest.mark.parametrize(
+    "loss, target",
+    [
+        ("f1_macro", np.array(list("abc"))[y + (X[:, 1] > 1)]),
+        ("f1_micro", sparse.csr_array(X[:, :3] + X[:, 3:] > 0.8)),
+        ("recall@2", X[:, :3] + X[:, 3:] > 0.8),
+    ],
+)
+def test_classes_and_labels(loss, target):
+    folds = KFold(2)
+    table = compare(X, target, loss, cv=folds, n_resamples=5, options=FEW_TREES).set_index("method")
+    assert list(table.index) == [*REFERENCE, "structural", "plug-in", "additive", "boosting"]
+    model = StructSVC(loss, random_state=0)
+    scores = [model.fit(X[a], target[a]).score(X[b], target[b]) for a, b in folds.split(X)]
+    assert table.score["structural"] == pytest.approx(np.mean(scores))
+
+
+@pytest.mark.parametrize("loss", ["profit", "value@10%"])
+def test_money_and_weights_reach_the_fit_and_the_score(loss):
+    rows = {"amount": np.arange(240.0) % 50, "sample_weight": np.arange(240) % 3 + 1}
+    if loss == "profit":
+        rows["cost"] = np.arange(240.0) % 7 + 1
+    folds, model, scores = StratifiedKFold(2), PlugInClassifier(loss=loss, random_state=0), []
+    table = compare(X, y, loss, cv=folds, n_resamples=5, options=FEW_TREES, **rows)
+    for a, b in folds.split(X, y):
+        model.fit(X[a], y[a], **{key: column[a] for key, column in rows.items()})
+        scores.append(model.score(X[b], y[b], **{key: column[b] for key, column in rows.items()}))
+    assert table.set_index("method").score["plug-in"] == pytest.approx(np.mean(scores))
+
+
 def test_a_raw_table_needs_no_preprocessor_and_a_wide_one_skips_the_slow_methods():
     raw = pd.DataFrame({"word": np.where(y, "a", "b"), "x": np.where(X[:, 0] > 0, np.nan, 1.0)})
     table = compare(raw, y, "auc", cv=2, n_resamples=5, options=FEW_TREES)

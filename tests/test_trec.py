@@ -28,7 +28,7 @@ def files(tmp_path):
     """Ties, unjudged and unlisted documents, negative grades, and queries on one side only."""
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({"query_id": np.arange(600) % 30, "doc_id": np.arange(600) // 30 * 7})
-    rows["score"] = rng.integers(6, size=600) / 4
+    rows["score"] = rng.integers(6, size=600) / 4 + rng.random(600) / 1e10
     rows["relevance"] = rng.choice([-1, 0, 0, 0, 1, 2, 3], 600) * (rows.query_id % 7 > 0)
     listed = rng.random(600) < (rows.query_id % 5 + 1) / 5
     paths = str(tmp_path / "qrels"), str(tmp_path / "run")
