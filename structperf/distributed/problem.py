@@ -78,7 +78,7 @@ class DaskProblem(DataProblem):
         return cls(blocks, sizes, target, n_columns, loss, fit_intercept)
 
     def preconditioner(self, curvature: float) -> Whitening:
-        share = min(1.0, SAMPLE_ROWS / (self.n_rows if self.n_queries else self.y.size))
+        share = min(1.0, SAMPLE_ROWS / (self.n_rows if self.n_queries else self.y.shape[0]))
         return Whitening(self.total(Block.moments, share), self.n_columns, curvature)
 
     def map(self, function: Callable[..., T], *args: Any) -> list[T]:
@@ -92,6 +92,10 @@ class DaskProblem(DataProblem):
         busy = [i for i, part in enumerate(packed) if part.values.size]
         slopes = self.blocks.pick(busy).run(_gradient, size, each=[[packed[i] for i in busy]])
         return sum(slopes, np.zeros(size))
+
+    def gradient_table(self, G: Floats, size: int) -> Floats:
+        each = [[G[rows] for rows in self.spans]]
+        return np.sum(self.blocks.run(_gradient_table, size, each=each), axis=0)
 
     def sum_rows(self, terms: RowTerms, w: Floats) -> Floats:
         return self.total(sum_terms, terms, w)
@@ -118,7 +122,7 @@ class DaskProblem(DataProblem):
             sizes[filled],
             self.target.take(rows),
             self.n_columns,
-            self.loss if self.n_queries else self.loss.for_subsample(rows.size / self.y.size),
+            self.loss if self.n_queries else self.loss.for_subsample(rows.size / self.y.shape[0]),
             self.has_intercept,
         )
 
@@ -147,3 +151,7 @@ def _scores(block: Block, w: Floats) -> Floats:
 
 def _gradient(block: Block, g: Packed, size: int) -> Floats:
     return block.gradient(g.write(np.zeros(block.y.size)), size)
+
+
+def _gradient_table(block: Block, G: Floats, size: int) -> Floats:
+    return block.gradient_table(G, size)

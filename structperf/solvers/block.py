@@ -20,8 +20,14 @@ class Block:
     """X with its labels, weights and queries. X is never copied, converted or densified.
 
     ``X`` is finite float64 or float32: dense, CSR or CSC. ``y`` is boolean, or float grades.
-    A vector ``w`` with one entry more than X has columns ends in the intercept.
+    A vector ``w`` with one entry more than X has columns ends in the intercept. ``y`` may also be
+    class codes or an n × L indicator, whose models have a row of coefficients for each output.
+
+    A subclass that forms no matrix leaves ``X`` as None. Its products with many outputs are then
+    made of its :meth:`scores` and :meth:`gradient`.
     """
+
+    X: Matrix = None
 
     def __init__(
         self,
@@ -53,7 +59,7 @@ class Block:
 
     def preconditioner(self, curvature: float) -> Preconditioner:
         """Return a rough Hessian of ½‖w‖² + curvature·Var(scores)/2, from a sample of the rows."""
-        n = self.y.size if self.queries is None else self.queries.rows.size
+        n = self.y.shape[0] if self.queries is None else self.queries.rows.size
         return Whitening(self.moments(min(1.0, SAMPLE_ROWS / n)), self.n_columns, curvature)
 
     def moments(self, share: float) -> Floats:
@@ -83,12 +89,31 @@ class Block:
             slope = self._scatter(g, d) if X.format == "csr" else self._gather(g, d)
         return np.append(slope, g.sum()) if size > d else slope
 
+    def score_table(self, W: Floats) -> Floats:
+        """Return the (rows, outputs) scores, given one ``w`` in each row of ``W``."""
+        X, d = self.X, self.n_columns
+        if X is None or X.dtype != np.float64:  # a matrix product would convert all of X
+            return np.array([self.scores(w) for w in np.ascontiguousarray(W)]).T
+        # Dense scores lie output by output, which makes sums over few outputs much faster.
+        scores = X @ W[:, :d].T if self.is_sparse else (W[:, :d] @ X.T).T
+        if W.shape[1] > d:
+            scores += W[:, d]
+        return np.asarray(scores)
+
+    def gradient_table(self, G: Floats, size: int) -> Floats:
+        """Return :meth:`gradient` of each column of ``G``, one in each row."""
+        X = self.X
+        if X is None or X.dtype != np.float64:
+            return np.array([self.gradient(g, size) for g in np.ascontiguousarray(G.T)])
+        slopes = (X.T @ G).T if self.is_sparse else G.T @ X
+        return np.column_stack([slopes, G.sum(axis=0)]) if size > self.n_columns else slopes
+
     def runs(self) -> list[Block]:
         """Return views of runs of rows, each small enough to stay in cache between two products."""
         step = _VALUES_A_RUN // self.X.shape[1]
-        if self.is_sparse or not self.X.flags.c_contiguous or not 512 <= step < self.y.size:
+        if self.is_sparse or not self.X.flags.c_contiguous or not 512 <= step < len(self.X):
             return [self]
-        runs = [slice(start, start + step) for start in range(0, self.y.size, step)]
+        runs = [slice(start, start + step) for start in range(0, len(self.X), step)]
         weight = self.weight
         return [Block(self.X[r], self.y[r], None if weight is None else weight[r]) for r in runs]
 

@@ -131,6 +131,14 @@ class DataProblem(Problem):
         """Return Xᵀg over all rows, followed by the intercept's Σg if ``size`` is d + 1."""
         raise NotImplementedError
 
+    def gradient_table(self, G: Floats, size: int) -> Floats:
+        """Return :meth:`gradient` of each column of ``G``, one in each row."""
+        return np.array([self.gradient(g, size) for g in np.ascontiguousarray(G.T)])
+
+    def subset(self, rows: Indices) -> DataProblem:
+        """Return the problem on a copy of some rows, which are in ascending order."""
+        raise NotImplementedError
+
     def sum_rows(self, terms: RowTerms, w: Floats) -> Floats:
         """Return sums over the rows with their gradients, one ``[sum, *gradient]`` a line.
 
@@ -210,6 +218,9 @@ class MemoryProblem(DataProblem):
     def gradient(self, g: Floats, size: int) -> Floats:
         return self.block.gradient(g, size)
 
+    def gradient_table(self, G: Floats, size: int) -> Floats:
+        return self.block.gradient_table(G, size)
+
     def sum_rows(self, terms: RowTerms, w: Floats) -> Floats:
         return sum_terms(self.block, terms, w)
 
@@ -220,7 +231,8 @@ class MemoryProblem(DataProblem):
 
     def subset(self, rows: Indices) -> MemoryProblem:
         """Return the problem on a copy of some rows; a cut-off in rows shrinks with them."""
-        loss = self.loss if self.n_queries else self.loss.for_subsample(rows.size / self.y.size)
+        share = rows.size / self.y.shape[0]
+        loss = self.loss if self.n_queries else self.loss.for_subsample(share)
         return type(self)(self.block.take(rows), loss, self.has_intercept, self.target.take(rows))
 
     @cached_property
