@@ -21,10 +21,14 @@ if TYPE_CHECKING:
 _BLOCK_VALUES = 1 << 18
 
 
-def linear_scores(X: Matrix, coef: Floats, intercept: float) -> Floats:
-    """Return Xw + b in double precision, without converting all of a float32 X at once."""
+def linear_scores(X: Matrix, coef: Floats, intercept: Floats | float) -> Floats:
+    """Return Xw + b in double precision, without converting all of a float32 X at once.
+
+    ``coef`` is a vector, or has a column for each output.
+    """
     if X.dtype != np.float64 and sparse.issparse(X):
-        return Block(X, np.empty(0)).scores(np.append(coef, intercept))
+        block = Block(X, np.empty(0))
+        return (block.scores(coef) if coef.ndim == 1 else block.score_table(coef.T)) + intercept
     if X.dtype != np.float64:
         step = max(1, _BLOCK_VALUES // X.shape[1])
         parts = [X[start : start + step] @ coef for start in range(0, X.shape[0], step)]
@@ -34,14 +38,18 @@ def linear_scores(X: Matrix, coef: Floats, intercept: float) -> Floats:
 
 def checked_scores(estimator: Any, X: Matrix) -> Floats:
     """Check X against a fitted linear model and return its scores, lazily for a Dask X."""
-    coef, intercept = estimator.coef_[0], estimator.intercept_[0]
+    coef, intercept = estimator.coef_.T, estimator.intercept_
+    if intercept.size == 1:
+        coef, intercept = coef[:, 0], intercept[0]
     if not is_collection(X):
         return linear_scores(validate_data(estimator, X, reset=False, **X_FORMATS), coef, intercept)
     from structperf._lazy.parts import header
     from structperf.distributed.scoring import lazy_scores
 
-    scores = lazy_scores(X, partial(_partition_scores, coef.copy(), intercept))
-    width = coef.size if np.isnan(X.shape[1]) else X.shape[1]
+    scores = lazy_scores(
+        X, partial(_partition_scores, coef.copy(), intercept.copy()), coef.shape[1:]
+    )
+    width = len(coef) if np.isnan(X.shape[1]) else X.shape[1]
     validate_data(estimator, header(X, width), reset=False, skip_check_array=True)
     return scores
 
@@ -66,18 +74,18 @@ def _checked_partition(X: Matrix) -> Matrix:
     return check_array(X, input_name="X", **X_FORMATS)
 
 
-def _partition_scores(coef: Floats, intercept: float, X: Matrix) -> Floats:
+def _partition_scores(coef: Floats, intercept: Floats, X: Matrix) -> Floats:
     return linear_scores(_checked_partition(X), coef, intercept)
 
 
 class LinearClassifier(ExplainMixin, BinaryClassifier):
-    """A binary classifier whose fitted state is ``coef_`` (1, d) and ``intercept_`` (1,)."""
+    """A classifier whose fitted state is ``coef_`` (outputs, d) and ``intercept_`` (outputs,)."""
 
     coef_: Floats
     intercept_: Floats
 
     def decision_function(self, X: Matrix) -> Floats:
-        """Return ``X @ coef_[0] + intercept_``, above 0 where ``classes_[1]`` is predicted."""
+        """Return ``X @ coef_.T + intercept_``; one output is above 0 for ``classes_[1]``."""
         check_is_fitted(self, "coef_")
         return checked_scores(self, X)
 

@@ -1,4 +1,4 @@
-"""Measures of K classes or L labels as functions of an (n, K) table of scores, and their oracles."""
+"""Measures of K classes or L labels on an (n, K) table of scores, and their oracles."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ class OfTable(Measure):
 
     def __init__(self, measure: Measure) -> None:
         self.measure, self.name, self.kind = measure, measure.name, measure.kind
+        self.tasks = measure.tasks
 
     def smooth(self, target: Target) -> Objective | None:
         return self.measure.smooth(target)
@@ -88,7 +89,7 @@ class LabelCells(OfTable):
     def most_violated(
         self, y: Array, scores: Floats, margin: float = 1.0, sample_weight: Floats | None = None
     ) -> tuple[float, Floats]:
-        cells = (y.toarray() if sparse.issparse(y) else y).ravel()
+        cells = sparse.csr_array(y).toarray().ravel()
         weight = None if sample_weight is None else np.repeat(sample_weight, y.shape[1])
         measure: Any = self.measure
         delta, g = measure.binary.most_violated(cells, scores.ravel(), margin, weight)

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from structperf._typing import Bools, Floats, Indices
+from structperf._typing import Array, Bools, Floats, Indices
 from structperf.losses.base import Measure
 from structperf.losses.indicators import totals
 from structperf.losses.joint import OfTable
@@ -38,9 +38,10 @@ class JointProblem(DataProblem):
     def n_parameters(self) -> float:
         return self.n_outputs * self.rows.n_parameters
 
-    def as_table(self, w: Floats) -> Floats:
+    def as_table(self, w: Array) -> Array:
         """Return a vector as one row for each output, which ends in its intercept if it has one."""
-        return as_table(w, self.n_outputs, self.rows.n_columns)
+        coef = w[: self.n_columns].reshape(self.n_outputs, self.rows.n_columns)
+        return np.column_stack([coef, w[self.n_columns :]]) if self.has_intercept else coef
 
     def as_vector(self, table: Floats) -> Floats:
         """Undo :meth:`as_table`. Intercepts are dropped if the problem has none."""
@@ -56,8 +57,7 @@ class JointProblem(DataProblem):
         return of_one.replace(signs=signs, used=used, n_columns=self.n_columns)
 
     def scores(self, w: Floats) -> Floats:
-        parts = self.rows.map(_score_table, self.as_table(w))
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return score_table(self.rows, self.as_table(w))
 
     def gradient(self, g: Floats, size: int) -> Floats:
         return self.as_vector(self.rows.gradient_table(g, self.rows.n_features))
@@ -136,15 +136,14 @@ class EachOutput(Preconditioner):
         if centres:
             slopes = slopes - slopes.mean(axis=0)
         frees = [None] * len(slopes) if free is None else problem.as_table(free)
-        steps = np.array([p.solve(*own) for p, *own in zip(self.each, slopes, frees, strict=True)])
+        steps = np.array([p.solve(g, f) for p, g, f in zip(self.each, slopes, frees, strict=True)])
         return problem.as_vector(steps - steps.mean(axis=0) if centres else steps)
 
 
-def as_table(w: Floats, n_outputs: int, n_columns: int) -> Floats:
-    """Return a joint vector as one row for each output."""
-    coef, intercept = np.split(w, [n_outputs * n_columns])
-    coef = coef.reshape(n_outputs, n_columns)
-    return np.column_stack([coef, intercept]) if intercept.size else coef
+def score_table(rows: DataProblem, W: Floats) -> Floats:
+    """Return the (rows, outputs) scores, given one output's vector in each row of ``W``."""
+    parts = rows.map(_score_table, W)
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def _score_table(block: Block, W: Floats) -> Floats:

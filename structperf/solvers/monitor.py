@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from tqdm import tqdm
@@ -74,6 +75,16 @@ class Monitor:
         if self._bar is not None:
             self._bar.set_description_str(f"{self.stage}: objective {objective:.6g}", refresh=False)
             self._bar.update()
+
+    def record_together(self, others: Sequence[Monitor]) -> None:
+        """Count the evaluations of separate fits as those of one, whose objective is their sum."""
+        histories = [other.history for other in others if other.history]
+        for step in range(max(map(len, histories), default=0)):
+            entries = [history[min(step, len(history) - 1)] for history in histories]
+            objective, bound = (sum(e[key] for e in entries) for key in ("objective", "bound"))
+            self.stage = max(histories, key=len)[step]["stage"]
+            self.record(objective)
+            self.record_gap(bound, 1 - bound / objective if objective else 0.0 * bound)
 
     def record_gap(self, bound: float, gap: float) -> None:
         """Add a lower bound, and the gap that it leaves, to the latest evaluation."""

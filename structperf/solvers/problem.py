@@ -75,6 +75,7 @@ class DataProblem(Problem):
     n_columns: int
     n_queries: int = 0
     n_dense_values: int = 0  # that BLAS multiplies in this process
+    n_threads: int = 1  # that may work on the rows at once
 
     def _describe(self, target: Target, loss: Measure, n_columns: int, fit_intercept: bool) -> None:
         self.target, self.loss = target, loss
@@ -194,7 +195,7 @@ class MemoryProblem(DataProblem):
         self, block: Block, loss: Measure, fit_intercept: bool, target: Target | None = None
     ) -> None:
         self.block = block
-        self.n_dense_values = block.n_dense_values
+        self.n_dense_values, self.n_threads = block.n_dense_values, block.n_threads
         self._describe(
             target or Target(block.y, block.weight, block.queries),
             loss,

@@ -38,11 +38,20 @@ class Surrogate:
         Whether a stream can follow it by stochastic steps on :meth:`convex_bound`.
     has_start : bool
         Whether it refines a logistic fit, towards which it is then penalised.
+    ample_rows : float
+        The rows for each feature from which it trains for the measure alone. A label with fewer
+        keeps a logistic fit, which it shares with the other labels.
     """
 
     name: str = ""
     takes_steps: bool = False
     has_start: bool = False
+    ample_rows: float = 0.0
+
+    @property
+    def needs_logistic(self) -> bool:
+        """Whether it refines a logistic fit, or may keep one."""
+        return self.has_start or self.ample_rows > 0
 
     def fit(self, problem: DataProblem, settings: Settings, previous: Fit | None = None) -> Fit:
         """Train, from a previous fit if there is one."""
@@ -73,7 +82,11 @@ def lacks_oracle(problem: DataProblem, name: str) -> str:
     """Say why the problem's measure gives no cuts to the surrogate ``name``; empty if it does."""
     loss = problem.loss
     if not loss.has_oracle:
-        return f"{loss.name} has no oracle, which surrogate={name!r} needs; use 'auto' or 'smooth'"
+        where = " for this y" if len(loss.tasks) > 1 else ""
+        return (
+            f"{loss.name} has no oracle{where}, which surrogate={name!r} needs; "
+            "use 'auto' or 'smooth'"
+        )
     if problem.weight is not None and not loss.supports_weights:
         smooth = "" if problem.objective is None else "use surrogate='auto', or "
         return (

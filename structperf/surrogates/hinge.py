@@ -8,7 +8,6 @@ import numpy as np
 
 from structperf._typing import Floats
 from structperf.penalties import Penalty
-from structperf.solvers.block import Block
 from structperf.solvers.problem import DataProblem, Problem
 from structperf.solvers.search import Search, Settings
 from structperf.surrogates.base import Fit, Surrogate, lacks_oracle, unfinished
@@ -45,13 +44,8 @@ def _collapsed(problem: DataProblem, search: Search) -> bool:
     """Say whether a constant score does as well as the solution, as far as the gap can tell."""
     constant = np.zeros(problem.n_features)
     if problem.has_intercept:
-        total, count = problem.total(_score_sum, search.best_w)
-        constant[-1] = total / count
+        scores = problem.scores(search.best_w)
+        constant[problem.n_columns :] = np.average(scores, axis=0, weights=problem.weight)
     gain = search.objective(constant, problem.cut(constant)) - search.best_objective
     doubt = 0.1 * search.tol if math.isnan(search.gap) else max(search.gap, 1e-12)
     return bool(gain <= doubt * search.best_objective)
-
-
-def _score_sum(block: Block, w: Floats) -> Floats:
-    weight = np.ones(block.y.size) if block.weight is None else block.weight
-    return np.array([weight @ block.scores(w), weight.sum()])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from structperf.penalties import Penalty
 from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
@@ -13,6 +15,8 @@ from structperf.surrogates.registry import register_surrogate
 @register_surrogate("logistic")
 class Logistic(Surrogate):
     """The logistic start alone. The measure sets only the threshold."""
+
+    ample_rows = math.inf
 
     def unsupported(self, problem: DataProblem, penalty: Penalty) -> str:
         return ""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from structperf._registry import PluginError, Registry
+from structperf.penalties import Penalty
 from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
 from structperf.surrogates.base import Fit, Surrogate
@@ -57,13 +58,19 @@ def available_surrogates() -> list[str]:
     return SURROGATES.names()
 
 
+def checked_surrogate(problem: DataProblem, surrogate: Any, penalty: Penalty) -> Surrogate:
+    """Return a surrogate, or that of a name, unless it cannot take the problem or the penalty."""
+    recipe = get_surrogate(surrogate)
+    if reason := recipe.unsupported(problem, penalty):
+        raise ValueError(reason)
+    return recipe
+
+
 def train(
     problem: DataProblem, surrogate: Any, settings: Settings, previous: Fit | None = None
 ) -> Fit:
     """Train with a surrogate or its name, warm-started from a previous fit if there is one."""
-    recipe = get_surrogate(surrogate)
-    if reason := recipe.unsupported(problem, settings.penalty):
-        raise ValueError(reason)
+    recipe = checked_surrogate(problem, surrogate, settings.penalty)
     fit = recipe.fit(problem, settings, previous)
     w = fit.w if isinstance(fit, Fit) else None
     if np.shape(w) != (problem.n_features,) or not np.isfinite(fit.w).all():

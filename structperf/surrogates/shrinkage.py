@@ -34,12 +34,13 @@ def effective_rows(problem: DataProblem) -> float:
 
 def rows_per_feature(problem: DataProblem, penalty: Penalty) -> float:
     """Return those rows for each coefficient that is fitted."""
-    size = (
-        problem.n_parameters
-        if penalty.used is None
-        else min(problem.n_parameters, penalty.used.sum())
-    )
-    return effective_rows(problem) / max(float(size), 1.0)
+    return effective_rows(problem) / n_fitted(problem, penalty)
+
+
+def n_fitted(problem: DataProblem, penalty: Penalty) -> float:
+    """Return how many coefficients the rows have to settle under the penalty; at least 1."""
+    used = math.inf if penalty.used is None else penalty.used.sum()
+    return max(float(min(problem.n_parameters, used)), 1.0)
 
 
 def shrink(

@@ -5,6 +5,8 @@ from __future__ import annotations
 from structperf.decisions.limits import Limits
 from structperf.losses.base import Measure
 from structperf.training.base import Model, Task
+from structperf.training.classes import Classes
+from structperf.training.labels import Labels
 from structperf.training.limits import LimitedTask
 from structperf.training.money import MoneyTask
 
@@ -16,6 +18,4 @@ def task_for(kind: str, loss: Measure, fit_intercept: bool, limits: Limits | Non
     if loss.needs_amount or limits:
         limited = MoneyTask if loss.needs_amount else LimitedTask
         return limited(fit_intercept, limits or Limits())
-    if kind != "binary":
-        raise ValueError(f"{loss.name} cannot be trained for on this target")
-    return Task(fit_intercept)
+    return {"binary": Task, "classes": Classes, "labels": Labels}[kind](fit_intercept)

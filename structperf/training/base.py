@@ -55,8 +55,18 @@ class Task:
 
     def warm_start(self, rows: DataProblem, model: Model) -> Fit:
         """Return the fit to start from, given an earlier model of the same shape."""
+        check_outputs(model, 1)
         return Fit("", np.append(model.coef, model.intercept)[: rows.n_features])
 
     def evaluate(self, rows: DataProblem, fit: Fit, held_out: DataProblem) -> float:
         """Return the measure of a fit on ``rows`` on other rows, negated where lower is better."""
         return held_out.evaluate(fit.w)
+
+
+def check_outputs(model: Model, n_outputs: int) -> None:
+    """Refuse to start from a model of other classes or labels."""
+    if len(model.coef) != n_outputs:
+        raise ValueError(
+            "warm_start needs the same classes or labels as before: the model has "
+            f"{len(model.coef)} rows of coefficients, but y needs {n_outputs}"
+        )

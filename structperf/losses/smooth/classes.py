@@ -55,11 +55,27 @@ class SoftMatrix(Objective):
     @cached_property
     def rows_per_unit(self) -> float:
         """One over the mean loss from one wrong row, where each class is half right."""
-        n_classes, prior = self.sizes.size, self.sizes / self.sizes.sum()
-        matrix = self.sizes[:, None] * (np.eye(n_classes) + prior) / 2
+        lost = self.sizes @ self._lost.sum(axis=1) / (self.sizes.sum() * (self.sizes.size - 1))
+        return float(1 / lost) if lost > 0 else self.effective_rows
+
+    @property
+    def error_costs(self) -> Floats:
+        """In proportion to the loss from a wrong row of each class, and positive.
+
+        The row is taken for another class as often as that class occurs.
+        """
+        others = self.sizes * (1 - np.eye(self.sizes.size))
+        costs = (self._lost * others).sum(axis=1) / np.maximum(others.sum(axis=1), 1e-300)
+        # A class whose errors are free must still be told from the others.
+        return np.maximum(costs / (costs[self.sizes > 0].max() or 1.0), 1e-6)
+
+    @cached_property
+    def _lost(self) -> Floats:
+        """The loss from one row in each cell, where each class is half right."""
+        prior = self.sizes / self.sizes.sum()
+        matrix = self.sizes[:, None] * (np.eye(prior.size) + prior) / 2
         by_cell = self.measure.matrix_gradient(matrix)
-        lost = np.abs(by_cell - np.diag(by_cell)[:, None]).sum(axis=1) / (n_classes - 1)
-        return float(1 / (prior @ lost)) if prior @ lost > 0 else self.effective_rows
+        return np.abs(by_cell - np.diag(by_cell)[:, None])
 
 
 class SoftWorstRecall(SoftMatrix):
@@ -83,3 +99,7 @@ class SoftWorstRecall(SoftMatrix):
     @property
     def rows_per_unit(self) -> float:
         return float(self.sizes.sum())
+
+    @property
+    def error_costs(self) -> Floats:
+        return 1 / np.where(self.sizes > 0, self.sizes, self.sizes.max())

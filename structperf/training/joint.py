@@ -1,0 +1,69 @@
+"""What training for K classes and for L labels shares."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from structperf._typing import Floats, Indices
+from structperf.losses.base import Measure
+from structperf.losses.joint import of_table
+from structperf.solvers.joint import JointProblem
+from structperf.solvers.problem import DataProblem
+from structperf.surrogates import Fit
+from structperf.training.base import Model, Task, check_outputs
+
+
+@dataclass
+class JointTask(Task):
+    """Training with one row of coefficients for each output. A fit's ``w`` holds them all.
+
+    A fit's ``logistic`` has one row for each output, and may be all that a previous fit gives.
+    """
+
+    def trains_intercept(self, loss: Measure) -> bool:
+        return self.fit_intercept  # the outputs are compared, so an order depends on it too
+
+    def model(self, rows: DataProblem, fit: Fit) -> Model:
+        table, d = joined(rows).as_table(fit.w), rows.n_columns
+        return Model(table[:, :d].copy(), table[:, d:].sum(axis=1))
+
+    def warm_start(self, rows: DataProblem, model: Model) -> Fit:
+        problem, table = joined(rows), np.column_stack([model.coef, model.intercept])
+        check_outputs(model, problem.n_outputs)
+        return Fit("", problem.as_vector(table), logistic=table)
+
+    def evaluate(self, rows: DataProblem, fit: Fit, held_out: DataProblem) -> float:
+        return joined(held_out).evaluate(fit.w)
+
+
+def joined(rows: DataProblem) -> JointProblem:
+    """Return the problem of all the outputs of the rows' target."""
+    return JointProblem(rows, of_table(rows.loss, rows.target))
+
+
+def whole_fit(problem: JointProblem, previous: Fit | None) -> Fit | None:
+    """Return a previous fit if it has a vector for the problem."""
+    return previous if previous and previous.w.size == problem.n_features else None
+
+
+def deal(rows: DataProblem, strata: Indices, n_folds: int) -> Indices:
+    """Return each row's fold, or −1 if its weight is 0. Every stratum is spread evenly.
+
+    The rows are dealt in the order of a fixed projection. That needs no seed, ignores the order
+    they came in, and keeps copies of a row together.
+    """
+    place = rows.scores(np.random.default_rng(0).standard_normal(rows.n_columns))
+    order = np.lexsort((place, strata))
+    if rows.weight is not None:
+        order = order[rows.weight[order] > 0]
+    place, folds = place[order], np.full(strata.size, -1)
+    is_new = (np.abs(np.diff(place)) > 1e-9 * np.ptp(place)) | (np.diff(strata[order]) != 0)
+    folds[order] = np.append(0, np.cumsum(is_new)) % n_folds
+    return folds
+
+
+def moved(problem: JointProblem, w: Floats, offsets: Floats) -> Floats:
+    """Return a joint vector with ``offsets`` added to its intercepts."""
+    return np.append(w[: problem.n_columns], w[problem.n_columns :] + offsets)

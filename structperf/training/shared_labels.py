@@ -1,0 +1,195 @@
+"""Logistic models of L labels that share what a rare label's own rows cannot settle.
+
+A label borrows coefficients from the labels that it is correlated with, and its threshold is
+shrunk towards a rule that all labels follow. Both are judged on held-out rows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.parallel import Parallel, delayed
+
+from structperf._typing import Floats, Indices, Matrix
+from structperf.decisions.labels import label_thresholds
+from structperf.decisions.rules import LabelRule
+from structperf.losses.indicators import marked, totals
+from structperf.losses.joint import OfTable
+from structperf.losses.smooth.log_loss import SigmoidLoss
+from structperf.losses.target import Target
+from structperf.solvers.joint import JointProblem, score_table
+from structperf.solvers.problem import DataProblem
+from structperf.solvers.search import Settings
+from structperf.surrogates.joint import LogisticFits, with_shared_columns
+from structperf.training.joint import deal
+
+T = TypeVar("T")
+
+_TOL = 1e-3  # a tighter one changes no decision
+_FOLDS = 3  # more place the thresholds no better
+# Labels of like size are fitted together, this many at a time, as one pass over X serves them all.
+_BATCH = 8
+# A label's true rows count (false / true) to this power. Unweighted, a rare label's few rows cannot
+# pay for its coefficients, and its scores hardly vary.
+_POWER = 0.5
+_BORROWED = (0.0, 0.15, 0.4)
+# Held-out scores are all kept up to this many (32 MB). Past it each label keeps its highest.
+_MOST_CELLS = 1 << 22
+_KEPT_A_TRUE_ROW = 10  # below which a label's precision is under a tenth
+
+
+def in_threads(rows: DataProblem, work: Callable[..., T], items: Iterable[Any]) -> list[T]:
+    """Return ``work(item)`` of each item, on as many threads as the rows may use."""
+    if rows.n_threads == 1:
+        return list(map(work, items))
+    return list(Parallel(rows.n_threads, require="sharedmem")(map(delayed(work), items)))
+
+
+class SharedLabels:
+    """Fits some labels of the rows' target, each of which has true and false rows."""
+
+    def __init__(self, rows: DataProblem, labels: Indices, settings: Settings) -> None:
+        self.rows, self.measure = rows, rows.loss
+        self.y = sparse.csc_array(rows.y[:, labels])
+        self.sizes = totals(self.y, rows.weight)
+        self.batches = np.array_split(
+            np.argsort(self.sizes, kind="stable"), -(-labels.size // _BATCH)
+        )
+        # Without a threshold to undo them, weights would distort the decisions.
+        self.has_thresholds = self.measure.kind == "labels" and rows.has_intercept
+        odds = np.maximum(rows.n_rows / self.sizes - 1, 1)
+        self.true_weight = odds ** (_POWER if self.has_thresholds else 0)
+        self.fits = LogisticFits(rows, _TOL)
+        self.settings = with_shared_columns(settings, rows.n_columns, self._gains)
+
+    def fit(self, guess: Floats | None) -> tuple[Floats, Floats, float]:
+        """Return the model and the plain logistic fits, a row for each label, and their loss."""
+        folds = self._folds() if self.has_thresholds else []
+        tables = [self._fit_without(held) for held in folds]
+        if guess is None and tables:
+            guess = sum(tables[1:], tables[0]) / len(tables)
+        logistic, objective = self._fit(self.rows, self.y, self.settings, guess)
+        if not self.has_thresholds:
+            return logistic, logistic, objective
+        if not folds:  # too few rows to hold any out
+            folds, tables = [np.arange(self.y.shape[0])], [logistic]
+
+        held = [self.rows.subset(rows) for rows in folds]
+        target = replace(self.rows.target, y=sparse.csr_array(self.y)).take(np.concatenate(folds))
+        # Borrowing would undo a label's own zeros and signs.
+        penalty = self.settings.penalty
+        shares = (0.0,) if penalty.l1_ratio or penalty.signs is not None else _BORROWED
+        best = -np.inf, 0.0, np.zeros(self.sizes.size)
+        for share in shares:
+            scores, floors = self._held_out(held, [self._mixed(t, share) for t in tables])
+            thresholds = np.maximum(label_thresholds(self.measure, target, scores), floors)
+            value = self.measure.score(
+                target.y, LabelRule(thresholds).predict(scores), target.weight
+            )
+            value = value if self.measure.greater_is_better else -value
+            if value <= best[0]:
+                break
+            best = value, share, thresholds
+        model = self._mixed(logistic, best[1]).copy()
+        model[:, -1] -= best[2]
+        return model, logistic, objective
+
+    def _problem(
+        self, rows: DataProblem, y: Matrix, batch: Indices
+    ) -> tuple[JointProblem, SigmoidLoss]:
+        target = Target(y[:, batch], rows.weight)
+        problem = JointProblem(rows, OfTable(self.measure), target)
+        return problem, SigmoidLoss(target, self.true_weight[batch])
+
+    def _gains(self, settings: Settings) -> Floats:
+        def of_batch(batch: Indices) -> Floats:
+            return self.fits.gains(*self._problem(self.rows, self.y, batch), settings)
+
+        return np.sum(in_threads(self.rows, of_batch, self.batches), axis=0)
+
+    def _fit(
+        self, rows: DataProblem, y: Matrix, settings: Settings, guess: Floats | None = None
+    ) -> tuple[Floats, float]:
+        table = np.empty((self.sizes.size, rows.n_features))
+
+        def of_batch(batch: Indices) -> float:
+            own_guess = None if guess is None else guess[batch]
+            start = self.fits.fit(*self._problem(rows, y, batch), settings, own_guess)
+            table[batch] = start.logistic
+            return start.objective
+
+        return table, sum(in_threads(rows, of_batch, self.batches))
+
+    def _fit_without(self, held: Indices) -> Floats:
+        """Fit from nothing, as a start that has seen the held-out rows would flatter them."""
+        kept = np.delete(np.arange(self.y.shape[0]), held)
+        rows = self.rows.subset(kept)
+        # The same total weight gives the same spread of scores, so a threshold carries over.
+        settings = replace(self.settings, C=self.settings.C * self.rows.n_rows / rows.n_rows)
+        return self._fit(rows, self.y[kept], settings)[0]
+
+    def _folds(self) -> list[Indices]:
+        """Return the rows of each fold, stratified by their rarest label; none if too few."""
+        rows, labels = marked(self.y)
+        rank = np.argsort(np.concatenate(self.batches))
+        rarest = np.full(self.y.shape[0], rank.size)
+        np.minimum.at(rarest, rows, rank[labels])
+        folds = deal(self.rows, rarest, _FOLDS)
+        return (
+            [np.flatnonzero(folds == k) for k in range(_FOLDS)] if folds.max() == _FOLDS - 1 else []
+        )
+
+    def _held_out(self, held: list[DataProblem], tables: list[Floats]) -> tuple[Matrix, Floats]:
+        """Return each fold's scores by its model, and each label's highest that is left out."""
+        n, n_labels = sum(rows.y.shape[0] for rows in held), self.sizes.size
+
+        def scores(batch: Indices | slice) -> Floats:
+            pairs = zip(held, tables, strict=True)
+            return np.concatenate([score_table(rows, table[batch]) for rows, table in pairs])
+
+        floors = np.full(n_labels, -np.inf)
+        if n * n_labels <= _MOST_CELLS:
+            return scores(slice(None)), floors
+        counts = np.maximum(_KEPT_A_TRUE_ROW * np.diff(self.y.indptr), _MOST_CELLS // 8 // n_labels)
+
+        def highest(batch: Indices) -> Matrix:
+            table, count = scores(batch), int(counts[batch].max())
+            if count < n:
+                floors[batch] = np.partition(table, -count - 1, axis=0)[-count - 1]
+            kept = np.nonzero(table > floors[batch])
+            return sparse.csc_array((table[kept], kept), table.shape)
+
+        parts = sparse.hstack(in_threads(self.rows, highest, self.batches), format="csc")
+        return sparse.csr_array(parts[:, np.argsort(np.concatenate(self.batches))]), floors
+
+    def _mixed(self, table: Floats, share: float) -> Floats:
+        """Add a share of the other labels' coefficients to each label's, by their correlation."""
+        if not share:
+            return table
+        together, prior, spread = self._moments
+        coef = table[:, :-1] / spread[:, None]
+        borrowed = together @ coef - np.outer(prior, prior @ coef)
+        coef = table[:, :-1] + share * (borrowed / spread[:, None] - table[:, :-1])
+        # Each label's mean score stays where it was.
+        return np.column_stack([coef, table[:, -1] + (table[:, :-1] - coef) @ self._means])
+
+    @cached_property
+    def _moments(self) -> tuple[Matrix, Floats, Floats]:
+        """The share of the rows with each pair of labels, and each label's mean and deviation."""
+        y, prior = self.y.astype(np.float64), self.sizes / self.rows.n_rows
+        together = y.T @ (sparse.diags_array(self._row_shares) @ y)
+        return together, prior, np.sqrt(prior * (1 - prior))
+
+    @cached_property
+    def _means(self) -> Floats:
+        return self.rows.gradient(self._row_shares, self.rows.n_columns)
+
+    @property
+    def _row_shares(self) -> Floats:
+        weight = self.rows.weight
+        return (np.ones(self.y.shape[0]) if weight is None else weight) / self.rows.n_rows
