@@ -140,7 +140,11 @@ def test_evaluate_agrees_with_scikit_learn(run, loans):
     assert Path("p.png").read_bytes().startswith(b"\x89PNG")
     noisy.assign(default="maybe").to_csv("test.csv", index=False)
     run("evaluate", "test.csv", "m.json", error="data row 1, column 'default': the label 'maybe'")
-    run("evaluate", LOANS, "m.json", "--loss", "brier", error="needs probabilities")
+    chances = run("predict", LOANS, "m.json", "--probability").table.probability
+    brier = run("evaluate", LOANS, "m.json", "--loss", "brier", "--json", "--resamples", 2).json
+    assert brier["measures"][0]["value"] == pytest.approx(
+        np.mean((chances - (loans.default == "yes")) ** 2)
+    )
 
 
 @pytest.mark.parametrize("method", ["structural", "plug-in", "weighted"])
@@ -207,7 +211,7 @@ def test_labels_stay_text_in_a_spreadsheet(run):
         ("--loss f1 --ignore height", "there is no column 'height'"),
         ("--loss f1 --solver newton", "unknown solver"),
         ("--loss f1 --method weighted --time-limit 1", "--time-limit is for --method structural"),
-        ("--loss mcc --method structural", "choose from plug-in, weighted"),
+        ("--loss brier --method structural", "choose from plug-in"),
         ("--loss precision_at_k --param k=99", "k=99 is more than"),
         ("", "required: --loss"),
     ],
@@ -273,7 +277,7 @@ def test_help_imports_nothing_heavy():
 def test_compare_prints_a_table_and_a_plot(run):
     flags = ["--loss", "auc", "--folds", 3, "--resamples", 20]
     rows = run("compare", LOANS, *flags, "--json", "--plot", "c.pdf").json["methods"]
-    methods = ["logistic regression", "structural", "plug-in", "weighted", "additive"]
+    methods = ["logistic regression", "structural", "plug-in", "weighted", "additive", "boosting"]
     assert [row["method"] for row in rows] == methods
     assert all(row["low"] <= row["score"] <= row["high"] and row["score"] > 0.8 for row in rows)
     assert Path("c.pdf").read_bytes().startswith(b"%PDF")

@@ -13,8 +13,8 @@ from scipy import sparse
 
 from structperf.io.errors import in_file
 from structperf.io.tables import cells
-from structperf.io.tables.numbers import fit_numbers
 from structperf.io.tables.dataset import read_training_data
+from structperf.io.tables.numbers import fit_numbers
 from structperf.io.tables.preprocessing import fit_preprocessing
 from structperf.io.tables.source import Source
 from structperf.io.tables.svmlight import MAX_FEATURE_INDEX, read_svmlight
@@ -30,6 +30,7 @@ def read(tmp_path, content, name="data.csv", roles=None, **options):
     remarks = []
     with in_file(path):
         data = read_training_data(Source(str(path), **options), remarks.append, **(roles or {}))
+        data.truth.single()
     return data, remarks
 
 

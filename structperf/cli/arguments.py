@@ -11,7 +11,7 @@ from typing import Any
 
 Options = Callable[[argparse.ArgumentParser], None]
 
-METHODS = ("structural", "plug-in", "weighted")
+METHODS = ("structural", "plug-in", "weighted", "additive")
 MAX_RESAMPLES = 1_000_000
 
 
@@ -41,6 +41,8 @@ def add_scoring(parser: argparse.ArgumentParser) -> None:
     add("--keep", **several, help="copy a column, such as an id, as it is written; repeatable")
     add("--top", type=_top, metavar="N|P%", help="flag exactly the best N rows, or P percent")
     add("--probability", action="store_true", help="add the positive label's probability")
+    add("--reasons", type=at_least(1), metavar="N", help="add the N terms that raise a score most")
+    add("--all-scores", action="store_true", help="with many classes or labels: a score for each")
     add("-o", "--output", metavar="FILE", help="write to a file: Parquet if it ends in .parquet")
 
 
@@ -59,10 +61,10 @@ def add_measure(parser: argparse.ArgumentParser, summary: str, required: bool = 
 def add_training(parser: argparse.ArgumentParser) -> None:
     add_measure(parser, "the measure to train for; see `structperf losses`", required=True)
     add = parser.add_argument_group("columns").add_argument
-    add("--target", metavar="COLUMN", help="default: the last column")
+    several: dict[str, Any] = {"action": "append", "default": [], "metavar": "COLUMN"}
+    add("--target", **several, help="default: the last column; repeat for a column a label")
     add("--pos-label", metavar="VALUE", help="default: 1, yes or true, else the rarer label")
     add("--qid", metavar="COLUMN", help="the query of each row, to train a ranker")
-    several: dict[str, Any] = {"action": "append", "default": [], "metavar": "COLUMN"}
     add("--ignore", **several, help="leave a column out; repeat for several")
     add("--categorical", **several, help="one-hot code a column as it is written; repeatable")
     add("--no-scale", dest="scale", action="store_false", help="use the numbers as they are")
@@ -81,6 +83,14 @@ def add_training(parser: argparse.ArgumentParser) -> None:
         help="stop a structural fit and keep the best model so far",
     )
     add_seed(parser)
+
+    add = parser.add_argument_group("a simpler model").add_argument
+    add("--max-features", type=at_least(1), metavar="N", help="use no more features than this")
+    ratio = number(float, lambda x: 0 <= x <= 1, "a number from 0 to 1")
+    add("--l1-ratio", type=ratio, metavar="SHARE", help="above 0, weak features get a weight of 0")
+    add("--increasing", **several, help="the score never falls as this column rises; repeatable")
+    add("--decreasing", **several, help="the score never rises with this column; repeatable")
+    add("--interactions", type=at_least(0), metavar="N", help="additive: the pairs of columns")
 
 
 def add_intervals(parser: argparse.ArgumentParser) -> None:

@@ -113,17 +113,31 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--method", choices=METHODS, help="default: structural, if it can train for the measure")
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers read DATA and train")
-    limits = parser.add_argument_group("limits on the threshold of --method plug-in")
-    for name in ("--max-fpr", "--min-recall", "--min-precision"):
-        limits.add_argument(name, type=float, metavar="SHARE")
+    limits.add_row_columns(parser)
+    limits.add_limits(parser)
+    add("--per-group", action="store_true", default=None, help="plug-in: a threshold a group")
+    add(
+        "--confidence",
+        type=arguments.share,
+        metavar="LEVEL",
+        help="make the limits hold on new rows with this probability, such as 0.95",
+    )
 
 
 def _predict(parser: argparse.ArgumentParser) -> None:
     arguments.add_scoring(parser)
+    add = parser.add_argument_group("columns, if not named as in training").add_argument
+    for name in ("--qid", "--amount", "--cost", "--group"):
+        add(name, metavar="COLUMN")
 
 
 def _evaluate(parser: argparse.ArgumentParser) -> None:
     arguments.add_measure(parser, "the measure to show first (default: the model's)")
+    add = parser.add_argument_group("columns, if not named as in training").add_argument
+    add("--target", action="append", default=[], metavar="COLUMN")
+    add("--qid", metavar="COLUMN")
+    limits.add_row_columns(parser)
+    limits.add_limits(parser)
     arguments.add_intervals(parser)
     arguments.add_seed(parser)
 
@@ -131,6 +145,12 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
 def _compare(parser: argparse.ArgumentParser) -> None:
     arguments.add_training(parser)
     add = parser.add_argument
-    add("--method", choices=METHODS, action="append", help="repeat for several (default: all)")
+    add(
+        "--method",
+        choices=(*METHODS, "boosting"),
+        action="append",
+        help="repeat for several (default: all)",
+    )
+    limits.add_row_columns(parser)
     add("--folds", type=at_least(2), default=5, metavar="N", help="default: 5")
     arguments.add_intervals(parser)

@@ -33,7 +33,7 @@ def add_limits(parser: argparse.ArgumentParser) -> None:
         metavar="RATE=GAP",
         help="the widest gap between groups in selection_rate, tpr, fpr or precision",
     )
-    add("--group", metavar="COLUMN", help="the groups that --parity compares")
+    add("--group", metavar="COLUMN", help="each row's group, for --parity and for results by group")
     for name in _NAMED:
         add(f"--{name.replace('_', '-')}", type=float, metavar="SHARE")
 

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from structperf import metrics
-from structperf._typing import Array, Floats
+from structperf._typing import Array, Floats, Matrix
 from structperf.cli.common import check_output
-from structperf.cli.scoring import Predictions
+from structperf.cli.scoring import Judged, limits_of
+from structperf.constraints import Constraint
 from structperf.io.atomic import write_atomically
 from structperf.io.errors import FileError
 from structperf.io.models.file_model import FileModel
 from structperf.losses.base import Measure
-from structperf.losses.table import ConfusionMeasure
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,33 +49,37 @@ def comparison(table: pd.DataFrame) -> Figure:
 
 
 def evaluation(
-    model: FileModel, measure: Measure, y: Array, qid: Array | None, predictions: Predictions
+    model: FileModel, measure: Measure, X: Matrix, judged: Judged, limits: Sequence[Constraint]
 ) -> Figure:
-    """Draw ROC, precision–recall and measure against threshold; for a ranker, the top's quality."""
-    from structperf.plot import PrecisionRecallDisplay, RocDisplay, ThresholdDisplay
+    """Draw a classifier with its own measure, limits and cut; for a ranker, the top's quality."""
+    from structperf.plot import ConfusionMatrixDisplay, overview
 
-    scores = predictions.scores
+    predictions, y, qid, keywords = judged
     if model.ranks:
         figure = _figure(6.4, 4.4)
-        _draw_cutoffs(figure.subplots(), y, scores, qid)
-        return figure
-    figure = _figure(14, 4.6)
-    roc, precision, threshold = figure.subplots(1, 3)
-    band = {name: getattr(measure, name) for name in ("alpha", "beta") if _is_banded(measure)}
-    RocDisplay.from_predictions(y > 0, scores, ax=roc, **band)
-    PrecisionRecallDisplay.from_predictions(y > 0, scores, ax=precision)
-    ThresholdDisplay.from_predictions(
-        y > 0,
-        scores,
-        measure=measure if isinstance(measure, ConfusionMeasure) else "f1",
-        threshold=getattr(model.estimator, "threshold_", 0) if predictions.are_probabilities else 0,
-        ax=threshold,
-    )
+        _draw_cutoffs(figure.subplots(), y, predictions.scores, qid)
+    elif model.has_many:
+        figure, names = _figure(7, 6), model.written_labels
+        if not model.has_several:  # all classes that training did not have count as one
+            y = np.minimum(y, len(names))
+            names = np.array([*names, "(new)"])[np.union1d(y, predictions.decided)].tolist()
+        shown = ConfusionMatrixDisplay.from_predictions(
+            y,
+            predictions.decided,
+            names=names,
+            sample_weight=keywords.get("sample_weight"),
+            ax=figure.subplots(),
+        )
+        figure.set_size_inches(shown.size())
+    else:
+        options: dict[str, Any] = dict(model.as_fitted(keywords))
+        if not measure.graded and measure.kind != "probabilities":
+            options["measure"] = measure
+        if limits:
+            options["constraints"] = [*limits_of(model), *limits]
+        truth = np.where(y > 0, model.positive_column, 1 - model.positive_column)
+        figure = overview(model.estimator, X, model.estimator.classes_[truth], **options)
     return figure
-
-
-def _is_banded(measure: Measure) -> bool:
-    return hasattr(measure, "alpha") and hasattr(measure, "beta")
 
 
 def _figure(width: float, height: float) -> Figure:

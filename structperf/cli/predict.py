@@ -14,54 +14,102 @@ import pandas as pd
 
 from structperf._typing import Array, Bools, Floats
 from structperf.cli import common, output, results
+from structperf.cli.reasons import reasons
 from structperf.cli.results import Rows, Spool
+from structperf.cli.saved import load_file_model
 from structperf.cli.scoring import Predictions
-from structperf.io.errors import FileError, count, in_file, quote
+from structperf.io.errors import count, in_file, quote
 from structperf.io.models.file_model import FileModel
-from structperf.io.tables.dataset import query_codes
-from structperf.io.tables.new_rows import read_chunks
+from structperf.io.tables.new_rows import Chunk, read_chunks
+from structperf.io.tables.roles import query_codes
 from structperf.io.tables.table import joined
 from structperf.losses.checks import cutoff_rows
+from structperf.metrics.response import fitted_attribute
 
 
 def run(args: Namespace) -> None:
-    model = common.load_file_model(args)
+    model = load_file_model(args.model)
     if args.output is not None:
         results.check_path(args.output, args.json)
         common.check_output(args.output, args.data, args.model)
-    if args.probability:
-        _check_probability(model, args.model)
-    kept = _kept_names(args, model)
+    with in_file(args.model):
+        _check_options(args, model)
     with Spool() as scored, Spool() as finished:
         with in_file(args.data):
-            types, qid = _score(args, model, kept, scored)
-        for rows in (
-            _ranked(scored, args.top, qid) if model.ranks else _labelled(scored, args.top, model)
-        ):
-            if args.probability:
-                calibration = model.calibration
-                rows["probability"] = calibration(rows["score"]) if calibration else rows["score"]
-            finished.add(rows)
-        results.write(finished, args.output, args.json, types)
+            types, qid = _score(args, model, scored)
+        if model.ranks or args.top is not None:
+            for rows in (
+                _ranked(scored, args.top, qid) if model.ranks else _top(scored, args.top, model)
+            ):
+                finished.add(rows)
+        results.write(finished if finished.n_rows else scored, args.output, args.json, types)
 
 
-def _check_probability(model: FileModel, path: str) -> None:
-    if model.ranks:
-        raise FileError(f"{path}: --probability needs a classifier, but this model only ranks")
-    if model.calibration is None and not model.scores_are_probabilities:
-        raise FileError(f"{path}: this model is too old to give probabilities; fit it again")
-    if model.calibration is not None and model.calibration.optimistic:
-        output.note(
-            "warning: the model had few training rows for its features, so the probabilities "
-            "may be too near 0 and 1"
-        )
+def _check_options(args: Namespace, model: FileModel) -> None:
+    if model.has_many and args.top is not None:
+        raise ValueError("--top needs one score a row, but this model has one for each class")
+    if args.probability:
+        model.check_probabilities()
+        if any(calibration.optimistic for calibration in model.calibrations):
+            output.note(
+                "warning: the model had few training rows for its features, so the probabilities "
+                "may be too near 0 and 1"
+            )
 
 
-def _kept_names(args: Namespace, model: FileModel) -> dict[str, str]:
+def _score(args: Namespace, model: FileModel, spool: Spool) -> tuple[dict[str, str], Array | None]:
+    """Fill the spool. Return the kept columns' SQL types and, for a ranker, the queries."""
+    qid = args.qid or ("qid" if model.schema is None else model.schema.qid)
+    by_query, named = [qid] if model.ranks and qid else [], model.roles | common.roles_of(args)
+    common.check_roles(named, model.needs)
+    roles, optional = (
+        {role: named[role] for role in model.needs},
+        {*by_query} - {args.qid, *args.keep},
+    )
+    queries, kept, types = [], {}, {}
+    known = common.source_of(args), model.preprocessing, model.schema, output.note
+    for chunk in read_chunks(*known, [*args.keep, *by_query], roles, optional):
+        found = _results(args, model, chunk)
+        kept = kept or _kept_names(args.keep, [*found, *["top"] * model.ranks])
+        spool.add({name: chunk.columns[column] for column, name in kept.items()} | found)
+        queries += [joined([chunk.columns[name]]) for name in by_query if name in chunk.columns]
+        types = {kept[name]: kind for name, kind in (chunk.types or {}).items() if name in kept}
+    if model.ranks and not queries and fitted_attribute(model.estimator, "by_query_", True):
+        output.note("there is no qid, so all rows are ranked as one query")
+    return types, query_codes(joined(queries), by_query[0]) if queries else None
+
+
+def _results(args: Namespace, model: FileModel, chunk: Chunk) -> Rows:
+    """Return the model's columns. A ranker's label is filled in once all rows are scored."""
+    scores, decided, probabilities = Predictions.of(
+        model, chunk.X, chunk.keywords, args.probability
+    )
+    names = model.written_labels
+    rows = {"score": scores, "label": None if decided is None else _labels(names, decided)}
+    if model.has_many:
+        rows["score"] = scores.max(axis=1)
+        if args.all_scores:
+            rows |= {f"score_{name}": column for name, column in zip(names, scores.T, strict=True)}
+    if probabilities is not None:
+        titles = [f"probability_{name}" for name in names] if model.has_many else ["probability"]
+        rows |= zip(titles, probabilities.reshape(len(scores), -1).T, strict=True)
+    if args.reasons:
+        found = reasons(model, chunk.X, scores, args.reasons)
+        rows |= {f"reason_{at}": column for at, column in enumerate(found.T, 1)}
+    return rows
+
+
+def _labels(names: list[str], decided: Array) -> Array:
+    """Return the labels as written; several are joined by commas."""
+    if decided.ndim == 1:
+        return np.array(names, dtype=object)[decided.astype(np.intp)]
+    return np.array([",".join(names[at] for at in np.flatnonzero(on)) for on in decided], object)
+
+
+def _kept_names(columns: list[str], results: list[str]) -> dict[str, str]:
     """Return the name in the output of each column to keep."""
-    taken = {"score", "label", *["probability"] * args.probability, *["top"] * model.ranks}
-    names = {}
-    for column in dict.fromkeys(args.keep):
+    taken, names = {name.lower() for name in results}, {}
+    for column in dict.fromkeys(columns):
         name = column
         while name.lower() in taken:
             name = f"input_{name}"
@@ -72,34 +120,11 @@ def _kept_names(args: Namespace, model: FileModel) -> dict[str, str]:
     return names
 
 
-def _score(
-    args: Namespace, model: FileModel, kept: dict[str, str], spool: Spool
-) -> tuple[dict[str, str], Array | None]:
-    """Fill the spool. Return the kept columns' SQL types and, for a ranker, the queries."""
-    qid = "qid" if model.schema is None else model.schema.qid
-    optional, queries, types = [qid] if model.ranks and qid else [], [], {}
-    source = common.source_of(args)
-    for chunk in read_chunks(
-        source, model.preprocessing, model.schema, output.note, [*kept], optional
-    ):
-        scores, positive, _ = Predictions.of(model, chunk.X)
-        rows = {name: chunk.columns[column] for column, name in kept.items()}
-        spool.add({**rows, "score": scores, "label": positive})
-        queries += [joined([chunk.columns[name]]) for name in optional if name in chunk.columns]
-        types = {kept[name]: kind for name, kind in (chunk.types or {}).items() if name in kept}
-    if model.ranks and not queries and getattr(model.estimator, "by_query_", True):
-        output.note("there is no qid, so all rows are ranked as one query")
-    return types, query_codes(joined(queries), optional[0]) if queries else None
-
-
-def _labelled(spool: Spool, top: int | float | None, model: FileModel) -> Iterator[Rows]:
-    labels = np.array(model.written_labels, dtype=object)
-    if top is not None and top > spool.n_rows:
+def _top(spool: Spool, top: int | float, model: FileModel) -> Iterator[Rows]:
+    if top > spool.n_rows:
         output.note(f"--top {top} flags every row, as the file has {count(spool.n_rows, 'row')}")
-    flags = None if top is None else _best(spool, _top_rows(top, spool.n_rows))
-    for rows in spool:
-        positive = rows["label"] if flags is None else next(flags)
-        yield {**rows, "label": labels[positive.astype(np.intp)]}
+    for flags, rows in zip(_best(spool, _top_rows(top, spool.n_rows)), spool, strict=True):
+        yield rows | {"label": _labels(model.written_labels, flags)}
 
 
 def _ranked(spool: Spool, top: int | float | None, qid: Array | None) -> Iterator[Rows]:

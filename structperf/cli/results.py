@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, Self, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from structperf.cli.output import csv_cells
@@ -86,7 +87,8 @@ def _write_csv(spool: Spool, file: IO[str]) -> None:
 def _csv_column(column: Column) -> list[str]:
     if column.dtype.kind not in "iuf":
         return csv_cells(column.tolist())
-    return ["" if value != value else repr(value) for value in column.tolist()]
+    texts = list(map(repr, column.tolist()))
+    return ["" if text == "nan" else text for text in texts] if np.isnan(column).any() else texts
 
 
 def _write_json(spool: Spool, file: IO[str]) -> None:

@@ -27,7 +27,7 @@ def check_model(model: Any) -> Array:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         if isinstance(model, FileModel):
-            _check_file_model(model, X.shape[1])
+            model.check(X.shape[1])
         while isinstance(estimator, Pipeline):
             *steps, estimator = active_steps(estimator)
             for step in steps:
@@ -111,11 +111,3 @@ def _check_attributes(estimator: Any) -> None:
             raise ValueError("classes_ must hold distinct labels")
         if getattr(estimator, "pos_label_", None) not in [None, *classes.tolist()]:
             raise ValueError("pos_label_ must be one of classes_")
-
-
-def _check_file_model(model: FileModel, n_features: int) -> None:
-    if len(model.preprocessing.feature_names) != n_features:
-        raise ValueError("the preprocessing and the estimator differ in their number of features")
-    classes = getattr(model.estimator, "classes_", None)
-    if (not model.ranks) if classes is None else classes.tolist() != [0, 1]:
-        raise ValueError("the estimator must be a ranker, or have the classes 0 and 1")

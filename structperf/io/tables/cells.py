@@ -28,6 +28,7 @@ _SIMPLE = re.compile(r"[-+.\deEna ]*", re.ASCII)
 COMMON_MISSING = MISSING | {"NA", "N/A", "#N/A", "NaN", "NULL", "None", "\\N"}
 # So many cells, spread over a column, tell whether most of it is numbers.
 _MAX_VOTES = 20_000
+_BOOLEANS = {"true": 1.0, "false": 0.0}
 _SWAP_MARKS = str.maketrans(",.", ".,")
 
 
@@ -106,6 +107,8 @@ def to_numbers(column: Column, name: str, decimal: str | None = ".", advice: str
     if (values := _simple_numbers(column, decimal)) is not None:
         return values
     codes, texts = distinct(column)
+    if all(text.lower() in _BOOLEANS or is_missing(text) for text in texts):
+        return np.array([_BOOLEANS.get(text.lower(), np.nan) for text in texts])[codes]
     values = np.full(len(texts), np.nan)
     for code, text in enumerate(texts):
         if is_missing(text):

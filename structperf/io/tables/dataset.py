@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from structperf._typing import Array, Floats, Matrix
-from structperf.io.errors import CellError, Report, quote
-from structperf.io.tables import cells
+from structperf._typing import Array, Matrix
+from structperf.io.errors import Report, listing, quote
 from structperf.io.tables.delimited import CsvTable
 from structperf.io.tables.labels import Target
 from structperf.io.tables.preprocessing import choose_features
+from structperf.io.tables.roles import GROUP, NUMBER_ROLES, Truth, query_codes, role_values
 from structperf.io.tables.schema import Schema
 from structperf.io.tables.source import Source
 from structperf.io.tables.svmlight import read_svmlight
@@ -29,15 +29,20 @@ _INDEX_NAME = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.
 class Dataset:
     """``X`` is a dict of columns, or a sparse matrix whose column j is the feature written as j.
 
+    ``keywords`` are further columns for the estimator's ``fit``, such as ``sample_weight``.
     ``categorical`` names the columns whose codes stay as they are written.
     """
 
     X: Matrix
-    target: Target
+    truth: Truth
     qid: Array | None
     schema: Schema | None
-    weight: Floats | None = None
+    keywords: dict[str, Array]
     categorical: Collection[str] = ()
+
+    @property
+    def target(self) -> Target:
+        return self.truth.single()
 
 
 def open_table(source: Source, report: Report, *known: Any) -> AbstractContextManager[Table]:
@@ -53,28 +58,30 @@ def read_training_data(
     source: Source,
     report: Report,
     *,
-    target: str | None = None,
+    targets: Sequence[str] = (),
     qid: str | None = None,
     ignore: Sequence[str] = (),
     categorical: Sequence[str] = (),
+    roles: Mapping[str, str] | None = None,
     remote: bool = False,
 ) -> Dataset:
     """Read a file to learn from. The target is the last column unless it is named.
 
+    ``roles`` names the column for each further keyword. Of these only the amount is a feature too.
     With ``remote``, the features are left for Dask's workers to read: X is a ``RemoteTable``.
     """
     file_format = source.find_format()
     if remote and (file_format != "parquet" or source.compression):
         raise ValueError("--scheduler needs Parquet files that are not gzipped")
     if file_format == "svmlight":
-        if target or qid or ignore or categorical:
+        if targets or qid or ignore or categorical or roles:
             raise ValueError(
-                "an SVM-light file has no named columns, so --target, --qid, --ignore and "
-                "--categorical do not apply; its qid: fields are used as they are"
+                "an SVM-light file has no named columns, so --target, --qid and the other options "
+                "that name one do not apply; its qid: and cost: fields are used as they are"
             )
         rows = read_svmlight(source)
-        weight = None if np.all(rows.costs == 1) else rows.costs
-        return Dataset(rows.X, single_labels(rows.labels, rows.lines), rows.qid, None, weight)
+        weights = {} if np.all(rows.costs == 1) else {"sample_weight": rows.costs}
+        return Dataset(rows.X, Truth({"label": rows.labels}, rows.lines), rows.qid, None, weights)
 
     with open_table(source, report) as table:
         if len(table.columns) < 2:
@@ -82,10 +89,13 @@ def read_training_data(
                 "found one column, but a target and a feature are needed; if there are more, "
                 "pass --separator, and look for a quotation mark that is never closed"
             )
-        as_text = {table.columns[table.index.find(name)] for name in categorical}
-        features, target, qid = _assign_roles(table, report, target, qid, ignore, as_text)
-        roles = [target] if qid is None else [target, qid]
-        columns = table.whole(roles if remote else features + roles, {*as_text, *roles})
+        as_text = set(map(table.name_of, categorical))
+        named = {role: table.name_of(name) for role, name in (roles or {}).items()}
+        taken = named if qid is None else {**named, "qid": (qid := table.name_of(qid))}
+        features, targets = _assign_roles(table, report, targets, taken, ignore, as_text)
+        words = {*as_text, *targets, *(n for role, n in taken.items() if role not in NUMBER_ROLES)}
+        wanted = [*features * (not remote), *targets, *taken.values()]
+        columns = table.whole(list(dict.fromkeys(wanted)), words)
         marks = {name: mark for name, mark in table.marks.items() if mark}
         X: Matrix
         if remote:
@@ -97,68 +107,51 @@ def read_training_data(
     written = (table.separator, table.quoting, marks, table.trailing, list(table.titles))
     return Dataset(
         X,
-        Target(columns[target], target),
+        Truth({name: columns[name] for name in targets}),
         None if qid is None else query_codes(columns[qid], qid),
-        Schema(table.columns, table.header, target, qid, *written),
-        categorical=as_text,
+        Schema(table.columns, table.header, targets[0], qid, *written, targets[1:], named),
+        {role: role_values(role, columns[n], n, marks.get(n)) for role, n in named.items()},
+        as_text,
     )
-
-
-def single_labels(labels: Array, lines: Array) -> Target:
-    """Return the labels of an SVM-light file, which must have one on each line."""
-    for label in dict.fromkeys(labels.tolist()):
-        if not label or "," in label:
-            raise ValueError(
-                f"line {lines[np.argmax(labels == label)]}: this is a multi-label SVM-light file, "
-                f"with {f'the labels {quote(label)}' if label else 'no label'} on this line; "
-                "one label a line is needed"
-            )
-    return Target(labels, None, lines)
-
-
-def query_codes(column: cells.Column, name: str) -> Array:
-    codes, texts = cells.keyed(column, str)
-    if "" in texts:
-        raise CellError(int(np.argmax(codes == texts.index(""))), name, "the qid is empty")
-    return codes
 
 
 def _assign_roles(
     table: Table,
     report: Report,
-    target: str | None,
-    qid: str | None,
+    given: Sequence[str],
+    taken: Mapping[str, str],
     ignore: Sequence[str],
     as_text: Collection[str],
-) -> tuple[list[str], str, str | None]:
-    """Return the names of the features, the target and the qid, and report how they were chosen."""
+) -> tuple[list[str], list[str]]:
+    """Return the names of the features and the targets, and report how they were chosen."""
     columns, index = table.columns, table.index
     if not table.header:
         report(f"no header: the columns are called 1 to {len(columns)}")
-    qid = None if qid is None else columns[index.find(qid)]
     ignored = {columns[at] for name in ignore for at in index.matches(name) or [index.find(name)]}
     bookkeeping = dict.fromkeys(filter(_INDEX_NAME.fullmatch, columns), "the index of a frame")
     bookkeeping |= table.bookkeeping
-    named = [name for name in columns if name and name != qid and name not in ignored]
-    reason = ""
-    if target is None:
-        target = next((name for name in named[::-1] if name not in bookkeeping), None)
-        reason = ", the last one; --target changes that"
-    if target is None:
+    named = [name for name in columns if name and name not in ignored]
+    free = [name for name in named if name not in bookkeeping and name not in taken.values()]
+    targets = list(dict.fromkeys(map(table.name_of, given or free[-1:])))
+    if not targets:
         raise ValueError("no column is left to be the target")
-    target = columns[index.find(target)]
-    if target == qid:
-        raise ValueError(f"column {quote(target)} cannot be both the target and the qid")
-    report(f"target: column {quote(target)}{reason}")
+    for role, name in taken.items():
+        if name in targets:
+            noun = "group" if role == GROUP else NUMBER_ROLES.get(role, role)
+            raise ValueError(f"column {quote(name)} cannot be both the target and the {noun}")
+    reason = "" if given else ", the last one; --target changes that"
+    report(f"target: column{'s' * (len(targets) > 1)} {listing(targets)}{reason}")
     if unnamed := [str(at + 1) for at, name in enumerate(columns) if not name]:
         report(f"left out for having no name, like a row index: column {', '.join(unnamed)}")
-    features = []
-    for name in named:
-        if name in bookkeeping and name != target and name not in as_text:
+    if taken.get("amount") in named:
+        report(f"the amount {quote(taken['amount'])} is a feature too; --ignore changes that")
+    apart, features = {*targets, *taken.values()} - {taken.get("amount")}, []
+    for name in (name for name in named if name not in apart):
+        if name in bookkeeping and name not in as_text:
             report(
                 f"column {quote(name)} is left out: it is {bookkeeping[name]}; "
                 "--target, --qid or --categorical can name it"
             )
-        elif name != target:
+        else:
             features.append(name)
-    return features, target, qid
+    return features, targets

@@ -1,4 +1,4 @@
-"""The target column: two labels as the user wrote them, or relevance grades."""
+"""The target column: two labels or K classes as the user wrote them, or relevance grades."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ from decimal import Decimal
 
 import numpy as np
 
-from structperf._typing import Array, Bools, Floats
+from structperf._typing import Array, Bools, Floats, Indices
 from structperf.io.errors import Report, listing, quote
 from structperf.io.tables import cells
+
+MAX_CLASSES = 1000
 
 _YES = frozenset({"yes", "y", "true", "t", "positive", "pos", "+"})
 _NO = frozenset({"no", "n", "false", "f", "negative", "neg", "-"})
@@ -27,6 +29,14 @@ class Labels:
     def __post_init__(self) -> None:
         if cells.key(self.negative) == cells.key(self.positive):
             raise ValueError(f"the two labels are the same, {quote(self.positive)}")
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The names of K classes or, where a row may carry ``several``, of L labels."""
+
+    names: list[str]
+    several: bool = False
 
 
 class Target:
@@ -47,9 +57,9 @@ class Target:
     def n_labels(self) -> int:
         return len(self._keys)
 
-    def choose_labels(self, pos_label: str | None, report: Report) -> Labels:
-        """Return the two labels, and report which is positive and why."""
-        self._check_two()
+    def choose_labels(self, pos_label: str | None, report: Report, advice: str = "") -> Labels:
+        """Return the two labels, and report which is positive. ``advice`` is for a third."""
+        self._check_two(advice)
         if pos_label is None:
             code, reason = self._usual_positive()
             reason = f", {reason}; --pos-label changes that"
@@ -76,6 +86,36 @@ class Target:
                     f"{quote(labels.negative)} nor {quote(labels.positive)}",
                 )
         return np.array([key == known[1] for key in self._keys])[self._codes]
+
+    def choose_classes(self, report: Report) -> Classes:
+        """Return the classes in order: as numbers if all are, and else by the alphabet."""
+        if self.n_labels > MAX_CLASSES:
+            raise ValueError(
+                f"the target has {self.n_labels} classes, over the limit of {MAX_CLASSES}; "
+                "--target names another column"
+            )
+        if self.n_labels < 2:
+            self._check_two()
+        numbers = list(map(_number, self._keys))
+        order = np.argsort(self._keys if None in numbers else np.array(numbers), kind="stable")
+        classes = Classes(list(map(self._spelling, order)))
+        report(f"{self.n_labels} classes, in this order: {listing(classes.names, 20)}")
+        return classes
+
+    def codes(self, classes: Classes, report: Report) -> Indices:
+        """Return each row's place among the classes. New classes come after them."""
+        places = {_key(name): at for at, name in enumerate(classes.names)}
+        if new := [self._spelling(at) for at, key in enumerate(self._keys) if key not in places]:
+            report(f"not among the classes of training, and so never predicted: {listing(new)}")
+        return np.array([places.setdefault(key, len(places)) for key in self._keys])[self._codes]
+
+    def flags(self) -> Bools:
+        """Return where the column, one of several targets, says yes."""
+        for code, key in enumerate(self._keys):
+            if key not in {"1", "0", "-1"} | _YES | _NO:
+                cause = "each of several targets needs 0 and 1, or no and yes"
+                raise self._error(code, f"found {quote(self._spelling(code))}, but {cause}")
+        return np.array([key == "1" or key in _YES for key in self._keys])[self._codes]
 
     def are_whole_grades(self) -> bool:
         """Whether the labels are grades such as 0, 1 and 2, of which 0 is "not relevant"."""
@@ -108,14 +148,14 @@ class Target:
         number = _number(key)
         return number if number is not None and 0 <= number < np.inf else None
 
-    def _check_two(self) -> None:
+    def _check_two(self, advice: str = "") -> None:
         where = "the target" if self.name is None else f"the target {quote(self.name)}"
         if self.n_labels == 1:
             raise ValueError(f"{where} has one label, {quote(self._spelling(0))}; two are needed")
         if self.n_labels > 2:
             order = np.argsort(-self._counts, kind="stable")
             names = listing(map(self._spelling, order[:4]))
-            advice = "" if self.name is None else "; --target names another column"
+            advice += "" if self.name is None else "; --target names another column"
             raise self._error(
                 order[2],
                 f"{quote(self._spelling(order[2]))} is a third label: {where} must have two, "

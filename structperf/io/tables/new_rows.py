@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from structperf.io.errors import Report, count, from_row, listing
 from structperf.io.tables.cells import Column
 from structperf.io.tables.dataset import open_table
 from structperf.io.tables.preprocessing import TablePreprocessing
+from structperf.io.tables.roles import NUMBER_ROLES, role_values
 from structperf.io.tables.schema import Schema
 from structperf.io.tables.source import Source
 from structperf.io.tables.sparse import SparsePreprocessing
@@ -22,7 +23,7 @@ _MARK_NAMES = {".": "points", ",": "commas"}
 
 
 class Chunk(NamedTuple):
-    """Some rows: their features in CSR form, and the other columns that were asked for.
+    """Some rows: what the estimator takes of them, and the other columns that were asked for.
 
     An SVM-light file has the columns "label" and "qid". ``lines`` are its line numbers.
     ``types`` are the SQL types of the columns of a Parquet file.
@@ -30,6 +31,7 @@ class Chunk(NamedTuple):
 
     X: Matrix
     columns: dict[str, Column]
+    keywords: dict[str, Array]
     lines: Array | None = None
     types: dict[str, str] | None = None
 
@@ -39,38 +41,53 @@ def read_chunks(
     preprocessing: TablePreprocessing | SparsePreprocessing,
     schema: Schema | None,
     report: Report,
-    required: Sequence[str] = (),
-    optional: Sequence[str] = (),
+    columns: Sequence[str] = (),
+    roles: Mapping[str, str] | None = None,
+    optional: Collection[str] = (),
 ) -> Iterator[Chunk]:
-    """Yield the rows in order, with the ``required`` and ``optional`` columns as written.
+    """Yield the rows in order, with some ``columns`` as written and a keyword for each role.
 
-    The remarks on the features come after the last chunk, once for the whole file.
+    Of these, the file may lack the ``optional`` columns. The remarks on the features come after
+    the last chunk, once for the whole file.
     """
     is_svmlight = source.find_format() == "svmlight"
     if isinstance(preprocessing, SparsePreprocessing):
         if not is_svmlight:
             raise ValueError("this is a table, but the model was trained on an SVM-light file")
+        required = [name for name in [*columns, *(roles or {}).values()] if name not in optional]
         yield from _sparse_chunks(source, preprocessing, report, required)
-    elif is_svmlight:
+        return
+    if is_svmlight:
         raise ValueError("this is an SVM-light file, but the model was trained on a table")
-    else:
-        assert schema is not None
-        numbers = [column.name for column in preprocessing.numbers]
-        texts = [column.name for column in preprocessing.texts]
-        with open_table(source, report, schema, numbers, texts) as table:
-            _check_columns(table, schema, preprocessing.columns)
-            others = [*required, *filter(table.index.matches, optional)]
-            stored = dict(enumerate(table.types))
-            types = {name: stored.get(table.index.find(name), "VARCHAR") for name in others}
-            known, coder, start = _expected_marks(table, schema), preprocessing.coder(), 0
-            for doubles, written in table.chunks(numbers, [*dict.fromkeys(texts + others)], known):
-                if not start:
-                    _report_marks(table, schema, report)
-                with from_row(start):
-                    X = coder.features(written | doubles)
-                yield Chunk(X, {name: written[name] for name in others}, types=types)
-                start += X.shape[0]
-        coder.report(report)
+    assert schema is not None
+    numbers = [column.name for column in preprocessing.numbers]
+    texts = [column.name for column in preprocessing.texts]
+    with open_table(source, report, schema, numbers, texts) as table:
+        _check_columns(table, schema, preprocessing.columns)
+        absent = {name for name in optional if not table.index.matches(name)}
+        others = [name for name in columns if name not in absent]
+        named = {role: name for role, name in (roles or {}).items() if name not in absent}
+        stored = dict(enumerate(table.types))
+        types = {name: stored.get(table.index.find(name), "VARCHAR") for name in others}
+        as_numbers = [*numbers, *(name for role, name in named.items() if role in NUMBER_ROLES)]
+        as_text = [*texts, *others, *(n for role, n in named.items() if role not in NUMBER_ROLES)]
+        known, coder, start = _expected_marks(table, schema), preprocessing.coder(), 0
+        for doubles, written in table.chunks(_unique(as_numbers), _unique(as_text), known):
+            if not start:
+                _report_marks(table, schema, report)
+            with from_row(start):
+                X = coder.features(written | {name: doubles[name] for name in numbers})
+                keywords = {
+                    role: role_values(role, (doubles if role in NUMBER_ROLES else written)[n], n)
+                    for role, n in named.items()
+                }
+            yield Chunk(X, {name: written[name] for name in others}, keywords, types=types)
+            start += X.shape[0]
+    coder.report(report)
+
+
+def _unique(names: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(names))
 
 
 def _sparse_chunks(
@@ -87,7 +104,7 @@ def _sparse_chunks(
         columns = {"label": labels} if qid is None else {"label": labels, "qid": qid}
         if missing := [name for name in required if name not in columns]:
             raise ValueError(f"there is no column {listing(missing)}; it has {listing(columns)}")
-        yield Chunk(coder.features(X), columns, lines)
+        yield Chunk(coder.features(X), columns, {}, lines)
     coder.report(report)
 
 

@@ -158,6 +158,11 @@ class FrameCoder(TableCoder):
         return pd.DataFrame({name: raw.get(name, np.nan) for name in self._order}, copy=False)
 
 
+def as_raw(description: TablePreprocessing) -> FramePreprocessing:
+    """Return the description for a model that takes the same columns as they are."""
+    return FramePreprocessing(description.numbers, description.texts, description.columns)
+
+
 def fit_table(
     frame: Matrix, scale: bool = True, categorical: Collection[str] = ()
 ) -> TablePreprocessing:

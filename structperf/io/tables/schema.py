@@ -21,6 +21,10 @@ class Schema:
         The empty fields at the end of every row, which a trailing separator leaves.
     titles : list of str or None
         The first cell of each row that was skipped above the table.
+    more_targets : list of str or None
+        The columns of the other labels, where a row may carry several.
+    roles : dict or None
+        The column for each of the estimator's keywords, such as ``amount``.
     """
 
     columns: list[str]
@@ -32,6 +36,12 @@ class Schema:
     decimals: dict[str, str] | None = None
     trailing: int = 0
     titles: list[str] | None = None
+    more_targets: list[str] | None = None
+    roles: dict[str, str] | None = None
+
+    @property
+    def targets(self) -> list[str]:
+        return [self.target, *(self.more_targets or ())]
 
     def names_by_position(self, n_fields: int, n_empty: int = 0) -> list[str]:
         """Return the names of a headerless table's columns, which may lack the target.
@@ -39,7 +49,7 @@ class Schema:
         The last ``n_empty`` fields are empty in every row. They are columns all the same, unless
         the training file had them too or there is no other way to make the count fit.
         """
-        without_target = [name for name in self.columns if name != self.target]
+        without_target = [name for name in self.columns if name not in self.targets]
         doubtful = n_empty and n_fields == len(self.columns) and self.target != self.columns[-1]
         if doubtful and self.decimals is None:
             raise ValueError(

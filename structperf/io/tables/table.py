@@ -56,6 +56,10 @@ class Table:
     def rename(self, columns: list[str]) -> None:
         self.columns, self.index = columns, ColumnIndex(columns)
 
+    def name_of(self, name: str) -> str:
+        """Return the file's spelling of a column's name."""
+        return self.columns[self.index.find(name)]
+
     def head(self, places: Mapping[str, int]) -> dict[str, Column]:
         """Return the first cells of those columns that the file does not store as numbers."""
         raise NotImplementedError
