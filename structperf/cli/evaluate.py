@@ -20,7 +20,7 @@ from structperf.io.errors import count, in_file, quote
 from structperf.io.models.file_model import FileModel, stacked
 from structperf.io.tables.labels import Classes
 from structperf.io.tables.new_rows import read_chunks
-from structperf.io.tables.roles import GROUP, Truth, query_codes
+from structperf.io.tables.roles import GROUP, Truth, query_codes, role_values
 from structperf.io.tables.table import joined
 from structperf.losses.base import Measure
 from structperf.losses.registry import get_measure
@@ -134,8 +134,10 @@ def _read(args: Namespace, model: FileModel, measure: Measure) -> tuple[Judged, 
     whole = {role: np.concatenate(values) for role, values in keywords.items()}
     if "sample_weight" in whole:
         output.note(f"the rows are weighted by column {quote(roles['sample_weight'])}")
-    if len(set(whole.get(GROUP, ()))) > _MAX_GROUPS:
-        raise ValueError(f"column {quote(roles[GROUP])} is over the limit of {_MAX_GROUPS} groups")
+    if GROUP in whole:  # each chunk has chosen its own spellings
+        whole[GROUP] = role_values(GROUP, whole[GROUP], roles[GROUP])
+        if len(set(whole[GROUP])) > _MAX_GROUPS:
+            raise ValueError(f"{quote(roles[GROUP])} is over the limit of {_MAX_GROUPS} groups")
     truth = Truth(
         {n: joined(columns[n]) for n in targets}, np.concatenate(lines) if lines else None
     )

@@ -91,6 +91,14 @@ class FileModel:
         return ["0", "1"] if self.labels is None else [self.labels.negative, self.labels.positive]
 
     @property
+    def typed_labels(self) -> Array:
+        """The labels as :meth:`predict` returns them: as numbers, if all are."""
+        try:
+            return pd.to_numeric(np.array(self.written_labels, dtype=object))
+        except ValueError:
+            return np.array(self.written_labels, dtype=object)
+
+    @property
     def has_many(self) -> bool:
         """Whether a row gets a score for each class or label."""
         return isinstance(self.labels, Classes)
@@ -140,12 +148,7 @@ class FileModel:
         if self.ranks:
             return self.scores_of(X)
         decided = self.decisions_of(X, **keywords).astype(np.intp)
-        if self.has_several:
-            return decided
-        try:
-            return pd.to_numeric(np.array(self.written_labels, dtype=object))[decided]
-        except ValueError:
-            return np.array(self.written_labels, dtype=object)[decided]
+        return decided if self.has_several else self.typed_labels[decided]
 
     def predict_proba(self, data: Any) -> Floats:
         """Return a probability for each of ``written_labels``."""

@@ -93,10 +93,11 @@ def role_values(role: str, column: Column, name: str, decimal: str | None = ".")
     """Return a column as the estimators take it under the keyword ``role``."""
     if role in NUMBER_ROLES:
         return _from_zero_up(cells.to_numbers(column, name, decimal), name, NUMBER_ROLES[role])
-    codes, keys = cells.keyed(column)
-    if "" in keys:
-        raise CellError(int(np.argmax(codes == keys.index(""))), name, "the group is empty")
-    return np.array(keys, dtype=object)[codes]
+    codes, texts = cells.distinct(column)
+    if "" in texts:
+        raise CellError(int(np.argmax(codes == texts.index(""))), name, "the group is empty")
+    spelling: dict[str, str] = {}
+    return np.array([spelling.setdefault(cells.key(text), text) for text in texts], object)[codes]
 
 
 def _from_zero_up(values: Floats, name: str, noun: str) -> Floats:
