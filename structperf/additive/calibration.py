@@ -13,8 +13,8 @@ from scipy.special import expit, log_softmax, softmax
 from structperf._typing import Floats
 
 _MOST_VALUES = 1 << 18  # more targets without noise do not move a slope and an offset
-# Offsets that gain less log-likelihood than this, each, are within the rows' own noise.
-_UNSEEN_GAIN = 2.0
+# Offsets that gain less log-likelihood than this, each, are within their own standard error.
+_UNSEEN_GAIN = 0.5
 
 
 def probabilities(scores: Floats, calibration: Floats, exclusive: bool) -> Floats:

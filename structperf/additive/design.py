@@ -17,7 +17,7 @@ from structperf.additive.lookups import PAIR_SIDE
 from structperf.additive.rows import BinnedRows
 from structperf.additive.structure import find_terms, impose_signs
 from structperf.additive.terms import Axis, Term
-from structperf.additive.wishes import Wishes
+from structperf.additive.options import Options
 from structperf.losses.target import Target
 
 # Bins, pairs and smoothness are chosen on at most this many rows; all rows then set the weights.
@@ -44,22 +44,27 @@ class Design:
     signs: Array
 
     @classmethod
-    def of(cls, columns: Columns, target: Target, wishes: Wishes, n_threads: int = 1) -> Design:
-        """Bin the columns, and choose the terms and their smoothness."""
-        whole = Likelihood.of(target)
+    def of(
+        cls, columns: Columns, target: Target, seen: Target, options: Options, n_threads: int = 1
+    ) -> Design:
+        """Bin the columns, and choose the terms and their smoothness.
+
+        ``seen`` is the target, with no weight on any rows that must have no say in those choices.
+        """
+        whole = Likelihood.of(seen)
         sample = whole.sample(_ROWS_FOR_STRUCTURE)
         part, is_all = whole.take(sample), sample.size == columns.n_rows
         balanced, sampled = part.balanced(), columns if is_all else columns.take(sample)
         bins = [find_bins(j, sampled[j], part.weight, balanced) for j in range(len(columns))]
         rows = BinnedRows.of(columns, bins, n_threads)
-        model = find_terms(Backfit(rows if is_all else rows.take(sample), part), bins, wishes)
+        model = find_terms(Backfit(rows if is_all else rows.take(sample), part), bins, options)
         if not is_all:
             model = model.on(rows, whole)
-        drafts = impose_signs(model.drafts, bins, wishes.signs)
+        drafts = impose_signs(model.drafts, bins, options.signs)
         block = TermBlock(rows, drafts, target, model.mean_curvature())
         start = np.hstack([*(draft.weights for draft in drafts), model.intercept[:, None]])
         start[:, :-1] /= block.scale
-        return cls(block, start, model.scores.astype(np.float32), wishes.signs)
+        return cls(block, start, model.scores.astype(np.float32), options.signs)
 
     @property
     def bounds(self) -> Array | None:

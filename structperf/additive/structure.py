@@ -13,23 +13,23 @@ from structperf.additive.backfit import Backfit, Draft, posterior
 from structperf.additive.bases import PAIR, Side, monotone_pair_basis, shape_basis
 from structperf.additive.bins import Bins
 from structperf.additive.pairs import add_pairs, keep, try_pair
-from structperf.additive.wishes import Wishes
+from structperf.additive.options import Options
 
 # The screen costs a pass over the rows for each pair, so it keeps to the strongest columns.
 _MOST_PAIRED_COLUMNS = 64
 # With fewer rows than this outside the largest class, held-out rows cannot judge a pair.
 _FEWEST_FOR_PAIRS = 20
-_SWEEPS, _LAST = 6, 2
+_SWEEPS, _LAST = 6, 3
 
 
-def find_terms(model: Backfit, bins: Sequence[Bins], wishes: Wishes) -> Backfit:
+def find_terms(model: Backfit, bins: Sequence[Bins], options: Options) -> Backfit:
     """Return a model with its terms chosen and roughly fitted, given an empty one."""
     columns = [j for j, column in enumerate(bins) if column.varies]
-    _fill(model, bins, columns, wishes)
-    if wishes.max_features is not None and wishes.max_features < len(columns):
-        columns = _choose_columns(model, wishes, wishes.max_features)
+    _fill(model, bins, columns, options)
+    if options.max_features is not None and options.max_features < len(columns):
+        columns = _choose_columns(model, options, options.max_features)
         model = Backfit(model.rows, model.likelihood)
-        _fill(model, bins, columns, wishes)
+        _fill(model, bins, columns, options)
     return model
 
 
@@ -37,19 +37,19 @@ def _fill(
     model: Backfit,
     bins: Sequence[Bins],
     columns: list[int],
-    wishes: Wishes,
+    options: Options,
 ) -> None:
     """Fit a shape for each column, then the pairs. Signs are left for the final fit."""
-    model.drafts = [model.draft(shape_basis(bins[j], wishes.signs[j])) for j in columns]
+    model.drafts = [model.draft(shape_basis(bins[j], options.signs[j])) for j in columns]
     model.converge(_SWEEPS)
-    if isinstance(wishes.pairs, list):
-        for a, b in wishes.pairs:
+    if isinstance(options.pairs, list):
+        for a, b in options.pairs:
             if a in columns and b in columns:
                 keep(model, try_pair(model, Side(bins[a]), Side(bins[b]), model.slopes()))
-    elif wishes.pairs and _minority(model) >= _FEWEST_FOR_PAIRS:
+    elif options.pairs and _minority(model) >= _FEWEST_FOR_PAIRS:
         strongest = np.argsort(-_strengths(model), kind="stable")[:_MOST_PAIRED_COLUMNS]
         sides = {columns[i]: Side(bins[columns[i]]) for i in sorted(strongest)}
-        add_pairs(model, sides, list(combinations(sides, 2)), wishes.pairs)
+        add_pairs(model, sides, list(combinations(sides, 2)), options.pairs)
     model.converge(_LAST)
 
 
@@ -69,10 +69,10 @@ def _strengths(model: Backfit) -> Floats:
     return np.array(strengths)
 
 
-def _choose_columns(whole: Backfit, wishes: Wishes, count: int) -> list[int]:
+def _choose_columns(whole: Backfit, options: Options, count: int) -> list[int]:
     """Add the whole model's terms back to an empty one, the most gain for each new column first."""
     model = Backfit(whole.rows, whole.likelihood)
-    used = {j for pair in wishes.pairs for j in pair} if isinstance(wishes.pairs, list) else set()
+    used = {j for pair in options.pairs for j in pair} if isinstance(options.pairs, list) else set()
     left = [Draft(d.basis, np.zeros_like(d.weights), d.variances) for d in whole.drafts]
     while True:
         model.drafts += [draft for draft in left if used.issuperset(draft.basis.columns)]

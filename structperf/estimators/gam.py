@@ -54,6 +54,11 @@ class StructGAM(AdditiveMixin, StructuralClassifier, _TermScores):
     categorical_features : "from_dtype", or list of names, places or booleans
         Columns of numbers that are to be read as categories. Columns of text or of a categorical
         type always are.
+    constraints : list of Constraint, optional
+        Limits that the flags must meet on the training rows, such as ``AtLeast("precision", 0.5)``.
+    confidence : float, optional
+        Makes the limits hold on new data with this probability. Half of the rows then test the
+        limits, and have no say in the bins, the pairs or the weights.
     max_time : float, optional
         The most seconds for training the weights, once the terms are chosen.
     n_jobs : int, optional
@@ -81,6 +86,7 @@ class StructGAM(AdditiveMixin, StructuralClassifier, _TermScores):
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
         constraints: Any = None,
+        confidence: float | None = None,
         surrogate: str | Surrogate = "auto",
         solver: str | Solver = "one_slack",
         tol: float = 1e-3,
@@ -98,6 +104,7 @@ class StructGAM(AdditiveMixin, StructuralClassifier, _TermScores):
         self.monotonic_cst = monotonic_cst
         self.categorical_features = categorical_features
         self.constraints = constraints
+        self.confidence = confidence
         self.surrogate = surrogate
         self.solver = solver
         self.tol = tol
@@ -127,7 +134,7 @@ class StructGAM(AdditiveMixin, StructuralClassifier, _TermScores):
         columns = self._columns(X, reset=True)
         loss, target = self._check_target(loss, *gathered(y, sample_weight, amount, cost))
         task, target = self._task(loss, target, sensitive_features)
-        with self._designed(columns, target) as design:
+        with self._designed(columns, target, self._without_held_out(task, target)) as design:
             rows = MemoryProblem(design.block, loss, task.trains_intercept(loss), target)
             start = design.start[0] if self.task_ == "binary" else design.start
             w = start[: rows.n_features] if start.ndim == 1 else np.empty(0)

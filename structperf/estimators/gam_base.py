@@ -16,7 +16,7 @@ from structperf._typing import Array, Bools, Floats, Matrix
 from structperf.additive.columns import Columns, as_table, holds_labels
 from structperf.additive.design import Design
 from structperf.additive.terms import Term, term_scores
-from structperf.additive.wishes import Wishes, named_categorical
+from structperf.additive.options import Options, named_categorical
 from structperf.estimators.explanations import ExplainMixin
 from structperf.estimators.structural import StructuralMixin
 from structperf.losses.target import Target
@@ -57,13 +57,13 @@ class AdditiveMixin(ExplainMixin, StructuralMixin):
         return Columns(table, self.is_categorical_, names)
 
     @contextmanager
-    def _designed(self, columns: Columns, target: Target) -> Iterator[Design]:
-        """Choose the terms. Within the context, a fit is one of their weights."""
+    def _designed(self, columns: Columns, target: Target, seen: Target) -> Iterator[Design]:
+        """Choose the terms by ``seen``. Within the context, a fit is one of their weights."""
         check_consistent_length(columns.table, target.y)
         asked = super()._penalty(len(columns))
-        wishes = Wishes.of(columns, self.interactions, asked.signs, asked.max_features)
+        options = Options.of(columns, self.interactions, asked.signs, asked.max_features)
         with blas_threads_for(0):  # the products are one term wide
-            design = Design.of(columns, target, wishes, self._n_threads)
+            design = Design.of(columns, target, seen, options, self._n_threads)
             self._bounds = design.bounds
             yield design
         del self._bounds

@@ -71,7 +71,7 @@ class StructGAMRanker(AdditiveMixin, StructuralRanker):
             raise ValueError(
                 "there is nothing to order: in every query, all rows have one class or grade"
             )
-        with self._designed(columns, target) as design:
+        with self._designed(columns, target, target) as design:
             problem, start = MemoryProblem(design.block, loss, False, target), design.start[0, :-1]
             previous = Fit("", start, logistic=start)
             fit = self._fit_queries(problem, qid is not None, self.C, self.surrogate, previous)

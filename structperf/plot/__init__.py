@@ -7,6 +7,7 @@ from structperf.plot.gains import GainsDisplay
 from structperf.plot.overview import overview
 from structperf.plot.precision_recall import PrecisionRecallDisplay
 from structperf.plot.roc import RocDisplay
+from structperf.plot.shapes import ShapeDisplay
 from structperf.plot.threshold import ThresholdDisplay
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "GainsDisplay",
     "PrecisionRecallDisplay",
     "RocDisplay",
+    "ShapeDisplay",
     "ThresholdDisplay",
     "overview",
 ]

@@ -16,7 +16,7 @@ _AUTO_PAIRS = 50  # about as many tables as anyone will look through
 
 
 @dataclass(frozen=True)
-class Wishes:
+class Options:
     """``pairs`` lists the pairs, or is the most to look for; ``signs`` has one for each column."""
 
     pairs: int | list[tuple[int, int]]
@@ -26,7 +26,7 @@ class Wishes:
     @classmethod
     def of(
         cls, columns: Columns, interactions: Any, signs: Array | None, max_features: int | None
-    ) -> Wishes:
+    ) -> Options:
         """Check the ``interactions`` parameter, and that it and the signs suit these columns."""
         signs = np.zeros(len(columns), dtype=np.int8) if signs is None else signs
         for j in np.flatnonzero(columns.is_categorical & (signs != 0)):
