@@ -36,6 +36,7 @@ from structperf.io.models.classes import public_estimators
 from structperf.io.models.decode import decode
 from structperf.io.models.encode import encode
 from structperf.io.models.inputs import input_columns
+from structperf.losses.tasks import for_task, serves
 from structperf.surrogates.auto import Auto
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
@@ -77,6 +78,8 @@ def test_every_measure_comes_back():
         with suppress(ValueError):  # it needs a parameter
             measures.append(get_measure(name))
     assert len(measures) > 50
+    tasks = ("binary", "classes", "labels")
+    measures += [for_task(m, task)[0] for m in measures for task in tasks if serves(m, task)]
     for measure in measures:
         assert decode(json.loads(json.dumps(encode(measure, "loss")))) == measure
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from sklearn.base import BaseEstimator
 
 import structperf
 from structperf.surrogates import Surrogate
+
+T = TypeVar("T")
 
 # Every estimator in the ``__all__`` of one of these can be saved, with no further entry.
 _PUBLIC = ("structperf", "structperf.baselines")
@@ -72,6 +75,11 @@ _ADVICE = {
 }
 
 
+def per_class(function: Callable[[type], T]) -> Callable[[type], T]:
+    """``functools.cache``, of which mypy does not know that it takes a class."""
+    return cache(function)
+
+
 def class_named(name: str) -> type:
     found = _find(name)
     if found is None:
@@ -79,13 +87,13 @@ def class_named(name: str) -> type:
     return found
 
 
-@cache
+@per_class
 def is_listed(cls: type) -> bool:
     """Whether a file can name this very class; a subclass may behave differently, so it cannot."""
     return _find(cls.__name__) is cls
 
 
-@cache
+@per_class
 def is_record(cls: type) -> bool:
     """Whether the class is no more than its parameters."""
     return dataclasses.is_dataclass(cls) or issubclass(cls, tuple | Surrogate)

@@ -18,6 +18,7 @@ from structperf.io.models.classes import class_named, constant_named, is_record
 from structperf.io.models.encode import UNSTORED, is_fitted_name, parameter_names
 from structperf.io.models.rebuilding import rebuild
 from structperf.losses.registry import available_measures, get_measure
+from structperf.losses.tasks import for_task
 
 _ITEM_TYPES: dict[str, tuple[type, ...]] = {
     "b": (bool,),
@@ -58,7 +59,8 @@ def decode(node: Any) -> Any:
             array = _array(node, items).reshape(entry(node, "shape", list))
             return np.asarray(array, order=node.get("order", "C"))
         case "measure":
-            return _measure(entry(node, "name", str), _fields(node, "params"))
+            measure = _measure(entry(node, "name", str), _fields(node, "params"))
+            return for_task(measure, entry(node, "task", str))[0] if "task" in node else measure
         case name:
             return _instance(class_named(name), node)
 

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import inspect
 import math
-from functools import cache
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from structperf._typing import Array
-from structperf.io.models.classes import constant_name, is_listed, is_record, refusal
+from structperf.io.models.classes import constant_name, is_listed, is_record, per_class, refusal
 from structperf.io.models.rebuilding import describe
 from structperf.losses.base import Measure
 from structperf.losses.registry import get_measure
+from structperf.losses.tasks import for_task, serves
 
 # Parameters that are neither written nor read: a Pipeline would unpickle whatever its ``memory``
 # folder holds.
 UNSTORED = ("memory",)
+# A fitted model may hold a measure's form for one of these, which has no name of its own.
+_TASKS = ("binary", "classes", "labels")
 
 
 def encode(value: Any, where: str) -> Any:
@@ -56,7 +59,7 @@ def is_fitted_name(name: str) -> bool:
     return name.isidentifier() and name.endswith("_") and not name.startswith("_")
 
 
-@cache
+@per_class
 def parameter_names(cls: type) -> tuple[str, ...]:
     return tuple(inspect.signature(cls).parameters)
 
@@ -94,13 +97,14 @@ def _array(value: Array | np.generic, where: str) -> dict[str, Any]:
 
 
 def _measure(measure: Measure) -> dict[str, Any]:
-    try:
-        rebuilt = get_measure(measure.name, **measure.params)
-    except ValueError:
-        rebuilt = None
-    if type(rebuilt) is not type(measure):
-        raise ValueError(
-            f"cannot save the loss {measure!r}: a model file holds a loss's name and never its "
-            "code. Register it with register_loss or as a plugin, and train with loss=NAME"
-        )
-    return {"type": "measure", "name": measure.name, "params": _fields(measure.params, "loss")}
+    with suppress(ValueError):
+        named = get_measure(measure.name, **measure.params)
+        for task in (None, *(task for task in _TASKS if serves(named, task))):
+            if type(for_task(named, task)[0] if task else named) is type(measure):
+                params = _fields(measure.params, "loss")
+                node = {"type": "measure", "name": measure.name, "params": params}
+                return node | {"task": task} if task else node
+    raise ValueError(
+        f"cannot save the loss {measure!r}: a model file holds a loss's name and never its "
+        "code. Register it with register_loss or as a plugin, and train with loss=NAME"
+    )

@@ -70,6 +70,8 @@ def inputs_of(step: Any, later: Inputs | None = None) -> Inputs:
         return later
     if (inner := wrapped(step)) is not None:
         return inputs_of(inner, later)
+    if not hasattr(step, "n_features_in_"):
+        raise ValueError(f"{type(step).__name__} is not fitted to a table of columns")
     stored = [value.size for value in vars(step).values() if isinstance(value, np.ndarray)]
     if not 0 < (width := step.n_features_in_) <= max([MAX_FEATURES, *stored]):
         raise ValueError(f"the number of features must be from 1 to {MAX_FEATURES}")
