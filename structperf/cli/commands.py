@@ -44,6 +44,7 @@ def build_parser() -> argparse.ArgumentParser:
     command("predict", "print the score and label of each row", add_data, add_model, _predict)
     command("evaluate", "score a model on labelled rows", add_data, add_model, _evaluate)
     command("compare", "cross-validate the methods on a measure", add_data, _compare)
+    command("export", "write a model as a SQL query or an ONNX file", add_model, _export)
 
     command("score", "judge a column of scores from any system, or a TREC run", add_data, _score)
     command("threshold", "choose where to cut a column of scores", add_data, _threshold)
@@ -140,6 +141,21 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     limits.add_limits(parser)
     arguments.add_intervals(parser)
     arguments.add_seed(parser)
+
+
+def _export(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", "--output", metavar="FILE", help="default: print the query")
+    add("--format", choices=("sql", "onnx"), help="default: onnx if FILE ends in .onnx, else sql")
+    add("--probability", action="store_true", help="add the positive label's probability")
+    add = parser.add_argument_group("SQL").add_argument
+    add("--dialect", metavar="NAME", help="duckdb (default), sqlite, postgres or another")
+    add("--table", metavar="NAME", help="the table to read (default: rows)")
+    add("--schema", metavar="NAME", help="the schema that holds the table")
+    add("--keep", action="append", default=[], metavar="COLUMN", help="copy a column; repeatable")
+    add = parser.add_argument_group("columns, if not named as in training").add_argument
+    for name in ("--amount", "--cost", "--group"):
+        add(name, metavar="COLUMN")
 
 
 def _compare(parser: argparse.ArgumentParser) -> None:

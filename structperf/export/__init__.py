@@ -1,0 +1,97 @@
+"""Linear and additive models, with their preprocessing, as a SQL query or an ONNX graph."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from structperf.export.models import formulas_of
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+__all__ = ["to_onnx", "to_sql"]
+
+
+def to_sql(
+    model: Any,
+    table: str | Sequence[str] = "rows",
+    dialect: str = "duckdb",
+    *,
+    keep: str | Sequence[str] = (),
+    probability: bool = False,
+    columns: Sequence[str] | None = None,
+    amount: str | None = None,
+    cost: str | None = None,
+    sensitive_features: str | None = None,
+) -> str:
+    """Return a SELECT that gives each row of a table the model's ``score`` and ``label``.
+
+    ``score`` is ``decision_function`` and ``label`` is ``predict``. A ranker's ``score`` is its
+    ``predict``, and its ``label`` is NULL. With K classes, ``score`` is the highest, and
+    ``score_<class>`` follows for each. With several labels a row, there are ``score_<label>`` and
+    ``label_<label>`` for each. A row that the model would refuse gets NULL.
+
+    Parameters
+    ----------
+    model
+        A fitted linear or additive model, a pipeline that ends in one, or what ``load`` returns.
+    table : str or sequence of str
+        One name, taken as it is, or a path such as ``("schema", "table")``.
+    dialect : str
+        "duckdb", "sqlite", or another that sqlglot writes, such as "postgres".
+    keep : str or sequence of str
+        Columns to copy to the front, such as an id.
+    probability : bool
+        Add the ``probability`` of the class that the score is high for, or with more classes or
+        labels ``probability_<class>`` for each.
+    columns : sequence of str, optional
+        The table's names for the columns of X, in order. The default is their names in
+        training, or x0, x1 and so on.
+    amount, cost, sensitive_features : str, optional
+        The columns that hold these, for a model that decides by them. The default is the column
+        that ``structperf fit`` read, or else the keyword itself.
+
+    Raises
+    ------
+    ValueError
+        If a part of the model cannot be exported; the message names it.
+    """
+    writer = _writer("sql", "sqlglot", "sql")
+    beside = {"amount": amount, "cost": cost, "sensitive_features": sensitive_features}
+    response = formulas_of(model, probability, columns, beside).response
+    return str(writer.write_query(response, _listed(table), dialect, _listed(keep)))
+
+
+def to_onnx(
+    model: Any,
+    *,
+    probability: bool = False,
+    columns: Sequence[str] | None = None,
+    amount: str | None = None,
+    cost: str | None = None,
+    sensitive_features: str | None = None,
+) -> ModelProto:
+    """Return an ONNX model with the outputs ``score`` and ``label``; a ranker has only ``score``.
+
+    Each named column is an input of shape (rows, 1): doubles with NaN for a missing value, or
+    strings with "" for one. Numbers without names are one input of doubles, ``X``. The outputs
+    have the shapes of ``decision_function`` and ``predict``. A row that the model would refuse
+    gets the score NaN. The parameters are those of :func:`to_sql`.
+    """
+    writer = _writer("onnx_graph", "onnx", "onnx")
+    beside = {"amount": amount, "cost": cost, "sensitive_features": sensitive_features}
+    graph: ModelProto = writer.write_graph(*formulas_of(model, probability, columns, beside))
+    return graph
+
+
+def _writer(module: str, package: str, extra: str) -> Any:
+    if find_spec(package) is None:
+        raise ImportError(f"this export needs {package}: pip install 'structperf[{extra}]'")
+    return import_module(f"structperf.export.{module}")
+
+
+def _listed(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
