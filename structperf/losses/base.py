@@ -11,6 +11,7 @@ from scipy import sparse
 
 from structperf._typing import Array, Floats, Matrix
 from structperf.losses.checks import cutoff_rows
+from structperf.losses.flips import Flips
 from structperf.losses.operating_point import OperatingPoint
 from structperf.losses.queries import Queries
 from structperf.losses.smooth.base import Objective
@@ -100,6 +101,10 @@ class Measure:
 
     def smooth(self, target: Target) -> Objective | None:
         """Return the smooth form of this measure on a target, or None if it has none there."""
+        return None
+
+    def flips(self, target: Target) -> Flips | None:
+        """Return the hinge's dual with one variable a row, or None if this measure has none."""
         return None
 
     def operating_point(self) -> OperatingPoint:

@@ -79,9 +79,7 @@ class ConfusionLoss(TableLoss):
         oracle: ConfusionOracle | None = None,
     ) -> tuple[float, Floats]:
         sizes = self._class_sizes(y, weight)
-        if sizes not in self._curvatures:
-            self._curvatures[sizes] = self._examine(*sizes)
-        curvature = self._curvatures[sizes]
+        curvature = self._curvature(sizes)
         if curvature is not None:
             return super()._flip(y, scores, weight, margin, CallbackOracle(self._deltas, curvature))
         if weight is not None or (sizes[0] + 1) * (sizes[1] + 1) > MAX_CELLS:
@@ -91,6 +89,11 @@ class ConfusionLoss(TableLoss):
                 "PlugInClassifier can tune a threshold for it at any size"
             )
         return self._scan(y, scores, margin)
+
+    def _curvature(self, sizes: tuple[float, float]) -> Curvature | None:
+        if sizes not in self._curvatures:
+            self._curvatures[sizes] = self._examine(*sizes)
+        return self._curvatures[sizes]
 
     def _examine(self, n_pos: float, n_neg: float) -> Curvature | None:
         """Return the curvature of Δ, or None if it is not monotone."""

@@ -8,17 +8,26 @@ from numpy.typing import ArrayLike
 from structperf._typing import Array, Bools, Floats, Matrix
 from structperf.losses import checks
 from structperf.losses.base import Loss, Measure, weighted_row_sum
+from structperf.losses.flips import Flips
 from structperf.losses.operating_point import OperatingPoint
 from structperf.losses.smooth.base import Objective
 from structperf.losses.smooth.counts import CountObjective
 from structperf.losses.target import Target
-from structperf.oracles.confusion import ConfusionOracle, most_violated_flips
+from structperf.oracles.confusion import ConfusionOracle, Curvature, most_violated_flips
 
 
 def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
     """Divide, with 0 where the denominator is 0."""
     top, bottom = np.broadcast_arrays(np.asarray(numerator, float), np.asarray(denominator, float))
     return np.divide(top, bottom, out=np.zeros(top.shape), where=bottom != 0)
+
+
+def _smallest_flip(weight: Floats | None, sizes: tuple[float, float]) -> float:
+    """A whole weight is that many rows, flipped one by one; any other is flipped in any part."""
+    if weight is None:
+        return 1.0
+    whole = np.array_equal(weight, np.rint(weight)) and sum(sizes) < 2**52
+    return max(1.0 if whole else min(sizes) / (64.1 * weight.size), max(sizes) * 2.0**-50)
 
 
 class ConfusionMeasure(Measure):
@@ -81,6 +90,26 @@ class TableLoss(ConfusionMeasure, Loss):
             return -np.inf
         return -margin * steepest / self.score_units(n_pos, n_neg)[1] * (1 + 1e-9)
 
+    def flips(self, target: Target) -> Flips | None:
+        if target.queries is not None or target.y.ndim > 1 or target.y.dtype != bool:
+            return None
+        if type(self).most_violated is not TableLoss.most_violated:
+            return None  # a subclass's own search may define another R
+        n_pos, n_neg = sizes = self._class_sizes(target.y, target.weight)
+        curvature, units = self._curvature(sizes), self.score_units(*sizes)
+        if curvature in (None, Curvature.UNKNOWN) or min(units) == 0:
+            return None
+
+        def deltas(fn: Floats, fp: Floats) -> Floats:
+            return self._table_deltas(np.maximum(n_pos - fn, 0), fp, fn, np.maximum(n_neg - fp, 0))
+
+        concave, step = curvature == Curvature.CONCAVE_IN_FP, _smallest_flip(target.weight, sizes)
+        return Flips(deltas, concave, target.y, target.weight, units, step)
+
+    def _curvature(self, sizes: tuple[float, float]) -> Curvature | None:
+        """Return how Δ curves for classes of these sizes, or None if it is not monotone."""
+        return self.oracle().curvature
+
     def _rows_per_unit(self, n_pos: float, n_neg: float) -> float:
         return 1 / max(self.score_units(n_pos, n_neg))
 
@@ -129,10 +158,6 @@ class TableLoss(ConfusionMeasure, Loss):
         oracle: ConfusionOracle | None = None,
     ) -> tuple[float, Floats]:
         sizes = self._class_sizes(y, weight)
-        # A whole weight is that many rows, flipped one by one; any other is flipped in any part.
-        whole = weight is None or (np.array_equal(weight, np.rint(weight)) and sum(sizes) < 2**52)
-        step = 1.0 if whole else min(sizes) / (64.1 * y.size)
-        step = max(step, max(sizes) * 2.0**-50)
         g = np.empty(y.size)
         delta = most_violated_flips(
             oracle or self.oracle(),
@@ -142,7 +167,7 @@ class TableLoss(ConfusionMeasure, Loss):
             *sizes,
             *self.score_units(*sizes),
             margin,
-            step,
+            _smallest_flip(weight, sizes),
             g,
         )
         return delta, g

@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+import math
+
+import numpy as np
+
 from structperf._typing import Floats
 from structperf.solvers.bundle import Bundle
+from structperf.solvers.multipliers import multiplier_rounds
 from structperf.solvers.problem import Cut
 from structperf.solvers.registry import register_solver
 from structperf.solvers.search import Search
 from structperf.solvers.secants import Secants
 from structperf.solvers.simplex_qp import SimplexQP
 
+# A smooth-looking J closes its gap in a dozen or two calls; by these limits it has shown corners.
 _OPENING_CALLS, _SETBACKS = 60, 3
+# The method of multipliers takes a few hundred evaluations. Cuts alone take about four for each one
+# in use, of which there are at most d + 1, so it is tried only where they would take more: on many
+# features, with many cuts in use (twice as many if the gap is already within _NEAR times tol).
+_MANY_FEATURES, _MANY_CUTS, _NEAR = 400, 100, 30
+# Its gap falls unevenly; one that has not lost a fifth in four rounds has reached its floor.
+_ROUNDS_TO_GAIN, _GAIN = 4, 0.8
 
 
 @register_solver("one_slack")
@@ -55,8 +67,12 @@ def _open_with_quasi_newton(search: Search, model: _Model, cut: Cut) -> None:
 
 def _cut_near_the_best_point(search: Search, model: _Model) -> None:
     """Cut part of the way from the best point to the model's minimiser, which jumps about."""
-    reach = 0.1
+    reach, may_switch = 0.1, search.problem.n_features >= _MANY_FEATURES
     while not search.done:
+        if may_switch and model.needs_many_cuts:
+            _run_multipliers(search, model)
+            may_switch = False
+            continue
         best, gap = search.best_objective, search.best_objective - search.bound
         direction = model.minimiser - search.best_w
         w = search.best_w + reach * direction
@@ -66,6 +82,18 @@ def _cut_near_the_best_point(search: Search, model: _Model) -> None:
         else:
             overshot = search.objective(w, cut) - best > 0.2 * gap
             reach = max(reach * (0.5 if overshot else 0.95), 1e-5)
+
+
+def _run_multipliers(search: Search, model: _Model) -> None:
+    """Take the rounds' points and cuts for as long as the gap between those keeps closing."""
+    widths = []
+    for w, cut in multiplier_rounds(search):
+        model.add(cut)
+        bound = search.scale * (cut.offset - search.scale * float(cut.slope @ cut.slope) / 2)
+        widths.append(search.objective(w, model.cut(w)) - bound)
+        recent, earlier = widths[-_ROUNDS_TO_GAIN:], widths[:-_ROUNDS_TO_GAIN]
+        if search.done or min(recent) > _GAIN * min(earlier, default=math.inf):
+            return
 
 
 class _Model:
@@ -78,9 +106,20 @@ class _Model:
         self.bundle = Bundle(search.problem.n_features, search.scale, search.cuts)
         self.dual = SimplexQP()
 
+    @property
+    def needs_many_cuts(self) -> bool:
+        """Whether so many cuts are in use, for the gap still open, that hundreds more will be."""
+        used = np.count_nonzero(self.bundle.alpha)
+        far = self.search.gap > _NEAR * self.search.tol
+        return bool(used >= min(_MANY_CUTS if far else 2 * _MANY_CUTS, self.bundle.limit // 2))
+
     def cut(self, w: Floats) -> Cut:
+        cut = self.search.cut(w)
+        self.add(cut)
+        return cut
+
+    def add(self, cut: Cut) -> None:
         search, bundle = self.search, self.bundle
-        cut = search.cut(w)
         if bundle.add(cut):
             self.dual.reset()
         tolerance = 0.01 * min(search.tol, 1e-3) * search.best_objective / search.scale
@@ -91,4 +130,3 @@ class _Model:
         self.minimiser, bound = bundle.minimiser()
         search.certify(bound)
         bundle.age()
-        return cut

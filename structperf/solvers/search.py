@@ -78,9 +78,13 @@ class Search:
             self.best_w, self.best_objective = np.array(w, dtype=np.float64), value
             self._check_bound()
         self.n_calls += 1
+        self.count_pass()
+        return cut
+
+    def count_pass(self) -> None:
+        """Enter one pass over the data in the history, and charge it to the budget."""
         self.monitor.record(self.best_objective)
         self.monitor.record_gap(self.bound, self.gap)
-        return cut
 
     def certify(self, bound: float) -> None:
         """Report that J is nowhere below ``bound``."""
