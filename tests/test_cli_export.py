@@ -10,10 +10,16 @@ import pandas as pd
 import pytest
 from engines import assert_agrees, run_onnx, run_sql
 from messy import AMOUNT, CLASSES, GRADES, LABELS, NEW, QID, X, Y
+from sklearn import decomposition, impute
+from sklearn import preprocessing as pre
+from sklearn.base import clone
 from sklearn.datasets import dump_svmlight_file
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
 from test_export import NEW_PLAIN, PLAIN
+from test_saved_pipelines import STEPS, encoded, numeric
 
-from structperf import StructGAM, load, save
+from structperf import PlugInClassifier, StructGAM, load, save
 from structperf.cli import main
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -125,3 +131,104 @@ def test_a_missing_extra_is_named(fitted, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "sqlglot", None)
     assert main(["export", fitted("linear")]) == 1
     assert "pip install 'structperf[sql]'" in capsys.readouterr().err
+
+
+def explained(capsys, *arguments):
+    capsys.readouterr()
+    assert main(["explain", *map(str, arguments)]) == 0
+    return capsys.readouterr().out
+
+
+def sum_of_terms(document, rows):
+    """Add up the terms of ``explain --json`` as the manual says to."""
+    found = np.tile(document["intercept"], (len(rows), 1))
+    for term in document["terms"]:
+        if "slope" in term:
+            column = rows[term["name"]].astype(float)
+            found += np.outer(column.fillna(term["missing_as"] or 0), term["slope"])
+            continue
+        slots = []
+        for axis in term["axes"]:
+            column, known = rows[axis["column"]], axis.get("categories")
+            if known is None:
+                places = np.searchsorted(axis["edges"], column)
+            else:
+                spelt = [x if x in known else str(x).lower() for x in column]
+                places = [known.index(x) if x in known else -2 for x in spelt]
+            slots.append(np.where(column.isna(), -1, places))
+        found += np.array(term["adds"])[tuple(slots)]
+    return found.squeeze()
+
+
+@pytest.mark.parametrize("name", ["linear", "ranker", "labels", "additive", "additive classes"])
+def test_the_terms_add_up_to_the_score(name, fitted, capsys):
+    document = json.loads(explained(capsys, fitted(name), "--json"))
+    rows = NEW.assign(kids=NEW["kids"].astype(str)) if name == "additive" else NEW
+    expected = load(fitted(name)).decision_function(rows)
+    np.testing.assert_allclose(sum_of_terms(document, rows), expected, atol=1e-9)
+
+
+SCALED_FIRST = make_pipeline(pre.StandardScaler(), impute.SimpleImputer(), decomposition.PCA(2))
+
+
+@pytest.mark.parametrize(
+    "steps, last",
+    [
+        (STEPS["rare"], LogisticRegression()),
+        (STEPS["filled text"], LogisticRegression()),
+        (encoded("drop", SCALED_FIRST), LogisticRegression()),
+        (numeric(pre.MinMaxScaler(), pre.KBinsDiscretizer(3, strategy="uniform")), StructGAM()),
+        (STEPS["ordinal"], StructGAM(interactions=1)),
+    ],
+)
+def test_a_pipeline_is_explained_in_the_units_of_its_input(steps, last, tmp_path, capsys):
+    save(model := clone(make_pipeline(steps, last)).fit(X, Y), tmp_path / "m.json")
+    document = json.loads(explained(capsys, tmp_path / "m.json", "--json"))
+    rows = NEW.assign(age=NEW["age"] + 0.25, score=NEW["score"] + 0.01)  # off the edges
+    np.testing.assert_allclose(sum_of_terms(document, rows), model.decision_function(rows))
+
+
+def test_a_known_model_is_printed_in_its_own_units(tmp_path, capsys):
+    rows = X[['in"come', "age"]].assign(**{"\x1b[2J": X["score"]})
+    y = 3 + rows['in"come'] / 5000 - 0.5 * rows["age"].fillna(40)
+    filler = impute.SimpleImputer(strategy="constant", fill_value=40)
+    save(make_pipeline(filler, pre.StandardScaler(), Ridge(0)).fit(rows, y), tmp_path / "m.json")
+    lines = [" ".join(line.split()) for line in explained(capsys, tmp_path / "m.json").splitlines()]
+    assert lines[3:6] == [
+        "(every row) +3.000",
+        "age each 10; missing counts as 40 -5.000",
+        'in"come each 10000; missing counts as 40 +2.000',
+    ]
+    assert lines[6].startswith("\\x1b[2J each 1")
+
+
+def test_a_function_of_a_column_is_named(tmp_path, capsys):
+    model = make_pipeline(pre.FunctionTransformer(np.log1p), Ridge()).fit(X[["kids"]], GRADES)
+    save(model, tmp_path / "m.json")
+    assert "log(kids + 1)" in explained(capsys, tmp_path / "m.json")
+
+
+def test_the_summary_is_short_and_a_term_can_be_seen_in_full(fitted, capsys):
+    model = fitted("additive")
+    (term,) = json.loads(explained(capsys, model, "--term", 'IN"COME', "--json"))["terms"]
+    full, short = explained(capsys, model, "--term", 'in"come'), explained(capsys, model)
+    assert full.count("above") == len(term["axes"][0]["edges"]) > short.count("above")
+    assert 'Above 0, the label is "won\'t pay"' in short and "n/a" not in short
+    assert main(["explain", model, "--term", "wage"]) == 1
+    assert main(["explain", model, "--class", "pays"]) == 1
+
+
+@pytest.mark.parametrize("name", ["plug-in classes", "additive"])
+def test_the_terms_are_plotted(name, fitted, tmp_path, capsys):
+    label = "low" if "classes" in name else "won't pay"
+    explained(capsys, fitted(name), "--plot", tmp_path / "terms.svg", "--class", label)
+    picture = (tmp_path / "terms.svg").read_text(encoding="utf-8")
+    assert f"<!-- adds to the score of {label} -->" in picture and "<!-- zürich -->" in picture
+
+
+def test_each_label_of_a_plug_in_rule_has_its_own_column(tmp_path, capsys):
+    model = PlugInClassifier(loss="f1_macro", cv=2).fit(PLAIN, LABELS)
+    save(model, tmp_path / "m.json")
+    document = json.loads(explained(capsys, tmp_path / "m.json", "--json"))
+    odds = sum_of_terms(document, pd.DataFrame(NEW_PLAIN).rename(columns="x{}".format))
+    np.testing.assert_allclose(1 / (1 + np.exp(-odds)), model.predict_proba(NEW_PLAIN))

@@ -44,6 +44,7 @@ def build_parser() -> argparse.ArgumentParser:
     command("predict", "print the score and label of each row", add_data, add_model, _predict)
     command("evaluate", "score a model on labelled rows", add_data, add_model, _evaluate)
     command("compare", "cross-validate the methods on a measure", add_data, _compare)
+    command("explain", "print and plot what each column adds to the score", add_model, _explain)
     command("export", "write a model as a SQL query or an ONNX file", add_model, _export)
 
     command("score", "judge a column of scores from any system, or a TREC run", add_data, _score)
@@ -141,6 +142,16 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     limits.add_limits(parser)
     arguments.add_intervals(parser)
     arguments.add_seed(parser)
+
+
+def _explain(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--term", action="append", default=[], metavar="NAME", help="only this, in full; repeatable"
+    )
+    add("--all", action="store_true", help="every term in full")
+    add("--class", dest="of", metavar="NAME", help="with many classes or labels: only this one")
+    add("--plot", metavar="FILE", help="also draw the terms, as .png, .svg or .pdf")
 
 
 def _export(parser: argparse.ArgumentParser) -> None:
