@@ -21,7 +21,10 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     program = tmp_path / "page.py"
     program.write_text("\n".join(python_blocks(page)), encoding="utf-8")
     # A process of its own, as pages register names.
-    done = subprocess.run([sys.executable, program], cwd=tmp_path, capture_output=True, text=True)
+    # scikit-learn only warns when a search's fits fail or score NaN.
+    failures = ["Scoring failed", "One or more of the test scores are non-finite"]
+    command = [sys.executable, *(f"-Werror:{start}" for start in failures), program]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 

@@ -2,9 +2,19 @@
 
 import sys
 
+import numpy as np
 import pytest
 
-from structperf import available_losses, available_solvers, get_loss, register_loss, registry
+from structperf import (
+    StructSVC,
+    available_losses,
+    available_solvers,
+    available_surrogates,
+    get_loss,
+    register_loss,
+    register_surrogate,
+    registry,
+)
 from structperf.registry import PluginError, get_solver
 
 SOUND = """
@@ -30,18 +40,18 @@ def install(tmp_path, monkeypatch):
     """Put a package on the path, with entry points given as {name: attribute}."""
     available_losses(), available_solvers()  # the built-ins must be registered before the copy
     monkeypatch.syspath_prepend(tmp_path)
-    for names in registry.LOSSES, registry.SOLVERS:
+    for names in registry.LOSSES, registry.SOLVERS, registry.SURROGATES:
         monkeypatch.setattr(names, "_plugins", None)
         monkeypatch.setattr(names, "registered", dict(names.registered))
 
-    def install(package, source, losses=(), solvers=()):
+    def install(package, source, losses=(), solvers=(), surrogates=()):
         module = package.replace("-", "_")
         (tmp_path / f"{module}.py").write_text(source)
         info = tmp_path / f"{module}-1.0.dist-info"
         info.mkdir()
         (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {package}\nVersion: 1.0\n")
         lines = []
-        for group, points in ("losses", losses), ("solvers", solvers):
+        for group, points in ("losses", losses), ("solvers", solvers), ("surrogates", surrogates):
             lines.append(f"[structperf.{group}]")
             lines += [f"{name} = {module}:{target}" for name, target in dict(points).items()]
         (info / "entry_points.txt").write_text("\n".join(lines))
@@ -135,3 +145,36 @@ def test_a_wrong_name_lists_the_near_ones(install, get, wrong, near):
     install("acme-losses", SOUND, losses={"acme_band": "band"})
     with pytest.raises(ValueError, match=rf"did you mean .*\b{near}\b"):
         get(wrong)
+
+
+CONTRAST = """
+import numpy as np
+from structperf.surrogates import Fit, Surrogate
+
+class Contrast(Surrogate):
+    def fit(self, problem, settings, previous=None):
+        n_pos, n_neg = problem.class_sizes
+        g = np.where(problem.y, 1 / n_pos, -1 / n_neg)
+        return Fit(self.name, problem.gradient(g, problem.n_features))
+
+def too_short(problem, settings, previous):
+    return Fit("short", np.zeros(1))
+"""
+
+
+def test_a_surrogate_is_found_by_its_entry_point_and_serves_streams_too(install):
+    install("acme-fits", CONTRAST, surrogates={"contrast": "Contrast", "short": "too_short"})
+    assert "contrast" in available_surrogates()
+    assert "acme_fits" not in sys.modules
+    X = np.random.default_rng(0).normal(size=(100, 3))
+    y = X[:, 0] > 0.5
+    model = StructSVC("auc", surrogate="contrast", solver="pegasos")
+    for fitted in model.partial_fit(X, y).coef_.copy(), model.fit(X, y).coef_:
+        assert fitted[0] == pytest.approx(X[y].mean(axis=0) - X[~y].mean(axis=0))
+    assert model.surrogate_ == "contrast"
+    with pytest.raises(ValueError, match="takes no l1_ratio"):
+        model.set_params(l1_ratio=0.5).fit(X, y)
+    with pytest.raises(ValueError, match="must return a Fit of 3 finite weights"):
+        StructSVC("auc", surrogate="short").fit(X, y)
+    with pytest.raises(ValueError, match="hinge"):
+        register_surrogate("hinge", lambda problem, settings, previous: None)

@@ -19,6 +19,14 @@ from structperf import (
 pytestmark = pytest.mark.filterwarnings("error", "ignore:.*collapsed")
 DICE = ConfusionLoss(lambda tp, fp, fn, tn: 2 * tp / (2 * tp + fp + fn))
 RANK_BIASED = RankingLoss(lambda rank: 0.95**rank)
+WITHOUT_ORACLE = [
+    "mcc",
+    "bedroc",
+    get_loss("enrichment_factor", k=0.08),
+    get_loss("recall_at_fpr", max_fpr=0.02),
+    get_loss("precision_at_recall", min_recall=0.5),
+    get_loss("recall_at_precision", min_precision=0.8),
+]
 
 
 def misleading(n=600, seed=0):
@@ -33,7 +41,7 @@ def misleading(n=600, seed=0):
     return X, y
 
 
-def logistic_merit(loss, X, y, X_test=None, y_test=None):
+def logistic_score(loss, X, y, X_test=None, y_test=None):
     model = LogisticRegression(tol=1e-8).fit(X, y)
     X_test, y_test = (X, y) if X_test is None else (X_test, y_test)
     output = model.decision_function(X_test)
@@ -48,7 +56,7 @@ def logistic_merit(loss, X, y, X_test=None, y_test=None):
 def test_never_worse_than_the_start_and_never_zero(loss, surrogate):
     X, y = misleading(300)
     model = StructSVC(loss, surrogate=surrogate).fit(X, y)
-    assert model.score(X, y) >= logistic_merit(model.loss_, X, y) - 1e-3
+    assert model.score(X, y) >= logistic_score(model.loss_, X, y) - 1e-3
     assert np.abs(model.coef_).max() > 0.05
 
 
@@ -57,7 +65,7 @@ def test_never_worse_than_the_start_and_never_zero(loss, surrogate):
 def test_beats_logistic_regression_where_that_is_misled(loss, surrogate):
     (X, y), test = misleading(3000), misleading(20_000, seed=1)
     model = StructSVC(loss, surrogate=surrogate).fit(X, y)
-    gain = model.score(*test) - logistic_merit(model.loss_, X, y, *test)
+    gain = model.score(*test) - logistic_score(model.loss_, X, y, *test)
     assert gain > (0.005 if surrogate == "ramp" else 0.02)
 
 
@@ -69,7 +77,7 @@ def test_stays_near_logistic_regression_where_that_is_right():
         X = rng.standard_normal((8000, 25))
         X[y, :5] += 0.8
         train, test = (X[:1000], y[:1000]), (X[1000:], y[1000:])
-        rival = logistic_merit(get_loss("average_precision"), *train, *test)
+        rival = logistic_score(get_loss("average_precision"), *train, *test)
         gains.append(StructSVC("average_precision").fit(*train).score(*test) - rival)
     assert np.mean(gains) > -0.004
 
@@ -148,3 +156,38 @@ def test_a_handful_of_positives(loss, n_pos, fit_intercept):
     model = StructSVC(loss, fit_intercept=fit_intercept).fit(X, y)
     assert metrics.auc(y, model.decision_function(X)) > 0.9
     assert fit_intercept or model.intercept_[0] == 0
+
+
+@pytest.mark.parametrize("bound", [1e300, np.inf])
+@pytest.mark.parametrize("first", [True, False])
+def test_a_bound_above_the_objective_is_caught(bound, first):
+    def boastful(search):
+        if first:
+            search.certify(bound)
+        search.cut(search.start)
+        search.certify(bound)
+
+    with pytest.raises(ValueError, match="certified a lower bound"):
+        StructSVC(surrogate="hinge", solver=boastful).fit(*misleading(50))
+
+
+@pytest.mark.parametrize("surrogate", ["auto", "smooth"])
+@pytest.mark.parametrize("size", [1e9, 1e300])
+def test_a_stream_refuses_a_wild_cell_and_goes_on(surrogate, size):
+    X, y = misleading(500)
+    model = StructSVC(solver="pegasos", surrogate=surrogate, random_state=0).partial_fit(X, y)
+    before, wild = model.coef_.copy(), X.copy()
+    wild[7, 1] = size
+    with pytest.raises(ValueError, match="row 7 of the chunk"):
+        model.partial_fit(wild, y)
+    assert np.array_equal(model.coef_, before)
+    assert model.partial_fit(X, y).score(X, y) > 0.5
+
+
+@pytest.mark.parametrize("loss", WITHOUT_ORACLE, ids=str)
+def test_a_measure_without_an_oracle_gains_from_its_smooth_form(loss):
+    (X, y), test = misleading(3000), misleading(20_000, seed=1)
+    model = StructSVC(loss).fit(X, y)
+    assert model.score(*test) > 1.01 * logistic_score(model.loss_, X, y, *test)
+    with pytest.raises(ValueError, match="has no oracle"):
+        StructSVC(loss, surrogate="hinge").fit(X, y)

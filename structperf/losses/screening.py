@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
@@ -23,6 +23,9 @@ from structperf.losses.top import PrecisionAtK
 _SLACK = 1e-12
 # The best cut keeps clear of a soft limit, so a limit is made four times as sharp as a cut-off.
 _LIMIT_WIDTH = 0.25
+# While no cut meets a limit on precision, a sharp one gives no gradient. A small part of the credit
+# therefore falls only with the square of the excess.
+_APPROACH_SHARE, _APPROACH_WIDTH = 0.1, 2.0
 
 
 class _Blocks(NamedTuple):
@@ -110,8 +113,12 @@ class LocalAuc(OrderMeasure):
         object.__setattr__(self, "k", check_cutoff(self.k))
 
     def smooth_credit(self, ranks: Ranks) -> Floats:
-        k = rows_at(self.k, ranks.n_pos + ranks.n_neg)
-        return ranks.within(ranks.rank, k) * (1 - ranks.alarms / ranks.n_neg)
+        inside = ranks.within(ranks.rank, rows_at(self.k, ranks.n_pos + ranks.n_neg))
+        best = self.smooth_scale(ranks.n_pos, ranks.n_neg)
+        return inside * (1 - ranks.alarms / ranks.n_neg) / best
+
+    def smooth_scale(self, n_pos: Any, n_neg: Any) -> Any:
+        return np.minimum(rows_at(self.k, n_pos + n_neg) / n_pos, 1)
 
     def score(self, y: Array, output: Array, weight: Floats | None = None) -> float:
         blocks = _positive_blocks(y, output, weight)
@@ -188,7 +195,8 @@ class RecallAtPrecision(OrderMeasure):
         # The allowance is no whole number, so a row over it may be over by much less than one.
         slack = 0.1 + 0.4 * ranks.softness
         met = ranks.within(1 + ranks.alarms, 1 + allowed, slack, _LIMIT_WIDTH)
-        return met * ranks.hits / ranks.n_pos
+        near = ranks.within(1 + ranks.alarms, 1 + allowed, slack, _APPROACH_WIDTH)
+        return (met + _APPROACH_SHARE * ranks.softness * (near - met)) * ranks.hits / ranks.n_pos
 
     def score(self, y: Array, output: Array, weight: Floats | None = None) -> float:
         _, tp, fp = count_curve(y, output, weight)

@@ -21,6 +21,9 @@ from structperf.objectives.checked import CheckedObjective, smooth_objective
 _LEAST_CURVATURE = 1e-16  # XGBoost's own floor for log-loss
 # In log-odds. Narrow, so that the cut is near the best hard one, yet it does not jump each round.
 _CUT_WIDTH = 0.2
+# The measure's curvature for a unit of its gradient. It bounds the steps where log-loss has none;
+# more than this slows the first trees on a rare class, which a short run never makes up.
+_OWN_CURVATURE = 0.03
 _NOT_PASSED: Any = object()
 
 
@@ -100,8 +103,7 @@ class BoostingObjective(str):
             own = objective(scores)[1]
         if size := np.abs(own).sum():
             own = own * (self.share * np.abs(base).sum() / size)
-        # A sigmoid's second derivative is at most its first.
-        curvature = (1 - self.share) * weight * chance * (1 - chance) + np.abs(own)
+        curvature = (1 - self.share) * weight * chance * (1 - chance) + _OWN_CURVATURE * np.abs(own)
         return (1 - self.share) * base + own, np.maximum(curvature, _LEAST_CURVATURE)
 
 

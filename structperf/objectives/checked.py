@@ -32,7 +32,8 @@ def smooth_objective(
 
     Δ is 0 for perfect scores and lower is better. Each step of the measure is replaced by a
     sigmoid of the scores, so the smooth Δ tends to the true one as they are scaled up. A measure
-    of labels flags the scores above 0.
+    of labels flags the scores above 0. In an order, tied rows and a row of large weight stand at
+    the middle of the ranks that they fill.
 
     Parameters
     ----------

@@ -10,6 +10,7 @@ import numpy as np
 
 from structperf._typing import Array, Floats, Indices
 from structperf.losses.base import Loss, Measure
+from structperf.losses.by_query import QueryScorer
 from structperf.losses.smooth.base import Objective, RowTerms
 from structperf.losses.target import Target
 from structperf.solvers.block import Block
@@ -296,9 +297,11 @@ def _checked(loss: Loss, delta: Any, g: Any, n: int) -> Floats:
 
 
 def _query_total(block: Block, loss: Measure, w: Floats) -> Floats:
-    scores = block.scores(w)
-    values = (loss.evaluate(block.y[rows], scores[rows]) for rows in block.queries or ())
-    return np.array([sum(values)])
+    if not (queries := block.queries):
+        return np.zeros(1)
+    rows, sizes = queries.rows, np.diff(queries.group_start[queries.query_start])
+    scorer = QueryScorer(loss, block.y[rows], np.repeat(np.arange(sizes.size), sizes))
+    return np.array([scorer(block.scores(w)[rows]).sum() * (1 if loss.greater_is_better else -1)])
 
 
 def _query_cut(block: Block, loss: Loss, w: Floats, margin: float) -> Floats:
