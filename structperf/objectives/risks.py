@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.signal import fftconvolve
 from scipy.special import expit, logsumexp
 
 from structperf._typing import Floats, Indices
@@ -83,18 +82,20 @@ def _logistic_pairs(pos: Floats, neg: Floats, w_pos: Floats, w_neg: Floats) -> P
     cells = (max(pos.max(), neg.max()) - low) / _GRID_STEP + 5
     if not cells < min(_MAX_GRID_CELLS, pos.size * neg.size / 16):
         return _logistic_blocks(pos, neg, w_pos, w_neg)
+    from scipy.signal import fftconvolve  # a quarter of a second, which few fits need
+
     size = int(cells)
     (at_pos, share_pos), (at_neg, share_neg) = _stencil(pos - low), _stencil(neg - low)
     mass_pos = np.bincount(at_pos.ravel(), (share_pos * w_pos).ravel(), size)
     mass_neg = np.bincount(at_neg.ravel(), (share_neg * w_neg).ravel(), size)
     loss, slope = _logistic(np.arange(1 - size, size, dtype=np.float64) * _GRID_STEP)
     risk = mass_pos @ fftconvolve(loss, mass_neg, "valid")
-    pull_pos = fftconvolve(slope, mass_neg, "valid")[at_pos]
-    pull_neg = fftconvolve(slope[::-1], mass_pos, "valid")[at_neg]
+    by_pos = fftconvolve(slope, mass_neg, "valid")[at_pos]
+    by_neg = fftconvolve(slope[::-1], mass_pos, "valid")[at_neg]
     return (
         float(risk),
-        w_pos * (share_pos * pull_pos).sum(0),
-        -w_neg * (share_neg * pull_neg).sum(0),
+        w_pos * (share_pos * by_pos).sum(0),
+        -w_neg * (share_neg * by_neg).sum(0),
     )
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from structperf._typing import Floats
 from structperf.penalties import Penalty
-from structperf.solvers.lbfgs import Risk, minimise
+from structperf.solvers.lbfgs import minimise
 from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
 from structperf.surrogates.base import Fit, out_of_budget
 from structperf.surrogates.refinement import Refiner, Start
 from structperf.surrogates.registry import register_surrogate
+from structperf.surrogates.smooth_risk import GAIN_OF_A_ROW, smooth_risk
 
 
 @register_surrogate("smooth")
@@ -19,9 +19,7 @@ from structperf.surrogates.registry import register_surrogate
 class Smooth(Refiner):
     """Minimise ½‖w − start‖² + 30·C·m·(smooth Δ), for the m rows that the measure rests on."""
 
-    # At C = 1, getting one more row of the rarer class right pays for a move of this ½‖Δw‖².
-    # Test scores are flat from 10 to 100.
-    gain_of_a_row: float = 30.0
+    gain_of_a_row: float = GAIN_OF_A_ROW
 
     def unsupported(self, problem: DataProblem, penalty: Penalty) -> str:
         if problem.objective is not None:
@@ -43,16 +41,3 @@ class Smooth(Refiner):
         tol = 0.01 * settings.tol
         w, value, gap = minimise(risk, penalty, first, start.preconditioner, tol, monitor)
         return Fit(self.name, w, value, gap, out_of_budget(monitor.spent, gap, settings.tol))
-
-
-def smooth_risk(problem: DataProblem, gain_of_a_row: float) -> Risk:
-    """Return w ↦ the smooth Δ in the penalty's units, and its gradient."""
-    objective = problem.objective
-    assert objective is not None
-    scale = gain_of_a_row * objective.rows_per_unit
-
-    def risk(w: Floats) -> tuple[float, Floats]:
-        value, gradient = problem.risk(objective, w)
-        return scale * value, scale * gradient
-
-    return risk
