@@ -121,3 +121,15 @@ def test_a_warm_start_obeys_new_limits():
 def test_refusals_name_the_cause(params, message):
     with pytest.raises(ValueError, match=message):
         StructSVC(**params).fit(*rows(60))
+
+
+def test_columns_are_chosen_for_the_measure():
+    """One column sorts all rows a little, the other finds a third of the positives for sure."""
+    rng = np.random.default_rng(0)
+    y = rng.random(4000) < 0.3
+    X = rng.standard_normal((4000, 2))
+    X[y, 0] += 0.7
+    X[y, 1] += rng.choice([4, -1.8], y.sum(), p=[0.35, 0.65])
+    assert np.flatnonzero(start(X, y, max_features=1)).tolist() == [0]
+    model = StructSVC("partial_auc", max_features=1).fit(X, y)
+    assert np.flatnonzero(model.coef_[0]).tolist() == [1]

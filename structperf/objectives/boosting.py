@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from structperf.losses.tasks import for_task
-
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +13,7 @@ from structperf._typing import Array, Floats
 from structperf.losses.base import Measure
 from structperf.losses.checks import check_number
 from structperf.losses.registry import get_loss, get_measure
+from structperf.losses.tasks import for_task
 from structperf.metrics import best_threshold, score
 from structperf.objectives.checked import CheckedObjective, smooth_objective
 

@@ -54,16 +54,26 @@ def fit_logistic(
 
     Of the budget only ``max_time`` applies, as without a start there is no model to keep.
     """
-    d = problem.n_columns
-    if guess is None:
-        # An order is the same at any intercept, so its start may have one although it has none.
-        wanted = not problem.n_queries and (problem.loss.kind == "scores" or problem.has_intercept)
-        guess = np.zeros(d + wanted)
-        if wanted:
-            guess[d] = math.log(problem.class_sizes[0] / problem.class_sizes[1])
-    risk, penalty = logistic_risk(problem, settings.C), settings.penalty.replace(n_columns=d)
+    guess = constant_model(problem) if guess is None else guess
+    penalty = settings.penalty.replace(n_columns=problem.n_columns)
     monitor = settings.monitor.aside(_FEWEST, _MOST)
-    return minimise(risk, penalty, guess, preconditioner, _TOL, monitor)
+    return minimise(
+        logistic_risk(problem, settings.C), penalty, guess, preconditioner, _TOL, monitor
+    )
+
+
+def constant_model(problem: DataProblem) -> Floats:
+    """Return the logistic fit that uses no column."""
+    w = np.zeros(problem.n_columns)
+    # An order is the same at any intercept, so its start may have one although it has none.
+    if problem.n_queries or not (problem.loss.kind == "scores" or problem.has_intercept):
+        return w
+    return np.append(w, math.log(problem.class_sizes[0] / problem.class_sizes[1]))
+
+
+def log_loss_gradient(problem: DataProblem, scores: Floats) -> Floats:
+    """Return the log-loss's derivatives by the scores of one list."""
+    return _log_loss(problem.y, scores, problem.weight)[0][1]
 
 
 def class_contrast(problem: DataProblem) -> Floats:

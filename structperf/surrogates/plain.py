@@ -8,8 +8,10 @@ from structperf.penalties import Penalty
 from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
 from structperf.surrogates.base import Fit, Surrogate
-from structperf.surrogates.refinement import find_start
+from structperf.surrogates.logistic import fit_logistic, logistic_preconditioner
+from structperf.surrogates.refinement import start_at
 from structperf.surrogates.registry import register_surrogate
+from structperf.surrogates.selection import with_chosen_features
 
 
 @register_surrogate("logistic")
@@ -22,7 +24,11 @@ class Logistic(Surrogate):
         return ""
 
     def fit(self, problem: DataProblem, settings: Settings, previous: Fit | None = None) -> Fit:
-        start = find_start(problem, settings, previous.logistic if previous else None)
+        preconditioner = logistic_preconditioner(problem, settings.C)
+        settings = with_chosen_features(problem, settings, preconditioner, for_measure=False)
+        guess = previous.logistic if previous else None
+        fit = fit_logistic(problem, settings, preconditioner, guess)
+        start = start_at(problem, settings, fit, preconditioner)
         settings.monitor.stage = self.name
         settings.monitor.record(start.objective)
         return Fit(self.name, start.w, start.objective, logistic=start.logistic)

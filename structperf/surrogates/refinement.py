@@ -9,13 +9,25 @@ import numpy as np
 from structperf._typing import Floats
 from structperf.metrics.threshold import allowed_cuts, cut_values, threshold_at
 from structperf.penalties import Penalty
+from structperf.solvers.lbfgs import Minimum
 from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
 from structperf.solvers.whitening import Preconditioner
 from structperf.surrogates.base import Fit, Surrogate
 from structperf.surrogates.cuts import has_threshold, operating_threshold, training_curve
-from structperf.surrogates.logistic import class_contrast, fit_logistic, logistic_preconditioner
+from structperf.surrogates.logistic import (
+    class_contrast,
+    constant_model,
+    fit_logistic,
+    log_loss_gradient,
+    logistic_preconditioner,
+)
+from structperf.surrogates.sampling import Sample, can_sample, draw_sample
 from structperf.surrogates.selection import with_chosen_features
+
+# A logistic fit to this many sampled rows for each parameter is within about 0.07 of the log-odds
+# that all rows give, which a refinement does not notice.
+_ROWS_FOR_A_START = 1000
 
 
 @dataclass
@@ -38,13 +50,41 @@ def find_start(
     """Fit the logistic model under the penalty, from a ``guess`` of it if there is one."""
     preconditioner = preconditioner or logistic_preconditioner(problem, settings.C)
     settings = with_chosen_features(problem, settings, preconditioner)
-    logistic, objective, _ = fit_logistic(problem, settings, preconditioner, guess)
+    sample = _sample_for_start(problem) if guess is None else None
+    fit = fit_logistic(sample.problem if sample else problem, settings, preconditioner, guess)
+    return start_at(problem, settings, fit, preconditioner)
+
+
+def _sample_for_start(problem: DataProblem) -> Sample | None:
+    if not can_sample(problem):
+        return None
+    constant = np.full(problem.y.size, constant_model(problem)[problem.n_columns :].sum())
+    return draw_sample(problem, log_loss_gradient(problem, constant), fewest=_ROWS_FOR_A_START)
+
+
+def start_at(
+    problem: DataProblem, settings: Settings, fit: Minimum, preconditioner: Preconditioner
+) -> Start:
+    """Return the start that a logistic fit gives."""
+    logistic, objective, _ = fit
     w = np.array(logistic[: problem.n_features])
     if has_threshold(problem):
         w[-1] -= operating_threshold(problem, w)
     return Start(
         logistic, objective, w, settings.penalty.around(w, problem.n_columns), preconditioner
     )
+
+
+def sample_near(problem: DataProblem, start: Start, scores: Floats) -> Sample | None:
+    """Return a sample for both the log-loss and the smooth Δ, given the scores of the start."""
+    if problem.objective is None or not can_sample(problem):
+        return None
+    d = problem.n_columns
+    log_odds = scores + (start.logistic[d:].sum() - start.w[d:].sum())
+    sample = draw_sample(
+        problem, log_loss_gradient(problem, log_odds), problem.objective(scores)[1]
+    )
+    return sample if sample and sample.problem.objective is not None else None
 
 
 @dataclass

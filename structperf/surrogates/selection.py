@@ -15,7 +15,7 @@ from structperf.solvers.search import Settings
 from structperf.solvers.whitening import Preconditioner
 from structperf.surrogates.cuts import has_threshold, operating_threshold
 from structperf.surrogates.logistic import fit_logistic, logistic_risk
-from structperf.surrogates.smooth_risk import GAIN_OF_A_ROW, smooth_risk
+from structperf.surrogates.smooth_risk import GAIN_OF_A_ROW, first_point, smooth_risk
 
 # Up to this many columns are chosen one by one; more would cost too many fits, and the choice of
 # any single one matters less.
@@ -48,11 +48,7 @@ def with_chosen_features(
     objective = problem.objective if for_measure and limit <= _ONE_BY_ONE else None
     if objective is not None and objective.effective_rows >= _ROWS_A_COLUMN * limit:
         search = _MeasureSearch(problem, settings, preconditioner)
-        import os; mode=os.environ.get("MODE","")
-        best = search.refit(best.used, best)
-        if "g" in mode:
-            best = min(best, search.grown(limit), key=lambda c: c.objective)
-        best = search.exchanged(best)
+        best = search.exchanged(search.refit(best.used, best))
     return search.using(best.used)
 
 
@@ -137,7 +133,8 @@ class _MeasureSearch(_Search):
             start[-1] -= operating_threshold(problem, start)
         penalty = self.using(used).penalty.around(start, problem.n_columns)
         monitor = self.settings.monitor.aside()
-        fit = minimise(self.risk, penalty, start, self.preconditioner, _ROUGH_TOL, monitor)
+        first = first_point(problem, self.risk, penalty, start, problem.scores(start))
+        fit = minimise(self.risk, penalty, first, self.preconditioner, _ROUGH_TOL, monitor)
         return _Choice(used, logistic, fit.w, fit.objective)
 
     def is_better(self, other: _Choice, than: _Choice) -> bool:

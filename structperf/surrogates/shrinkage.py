@@ -17,7 +17,7 @@ from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
 from structperf.solvers.views import Restricted
 from structperf.surrogates.cuts import has_threshold
-from structperf.surrogates.refinement import Refinement, Refiner, find_start
+from structperf.surrogates.refinement import Refinement, Refiner, find_start, sample_near
 
 _FOLDS = 5  # so that a fold's model is nearly the whole one
 _ENOUGH_HELD_OUT = 500  # rows, which place the share well enough that no further fold is fitted
@@ -53,14 +53,16 @@ def shrink(
     """
     start = whole.start
     ratio = rows_per_feature(problem, start.penalty)
-    folds = _assign_folds(problem, problem.scores(start.w))
+    scores = problem.scores(start.w)
+    folds = _assign_folds(problem, scores)
+    training, drawn = sample_near(problem, start, scores) or (problem, slice(None))
     moves = [whole.move]
     base, change = np.zeros(folds.size), np.zeros(folds.size)
     held = np.zeros(folds.size, dtype=bool)
     same_columns = settings.penalty.replace(max_features=None, used=start.penalty.used)
     for fold in range(min(_FOLDS, math.ceil(_FOLDS * _ENOUGH_HELD_OUT / effective_rows(problem)))):
         rows = folds == fold
-        part = Restricted(problem, ~rows & (folds >= 0))
+        part = Restricted(training, (~rows & (folds >= 0))[drawn])
         if settings.monitor.spent or not rows.any() or min(part.class_sizes) == 0:
             continue
         rough = dataclasses.replace(

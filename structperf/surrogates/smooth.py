@@ -8,10 +8,11 @@ from structperf.penalties import Penalty
 from structperf.solvers.lbfgs import minimise
 from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
+from structperf.solvers.secants import Secants
 from structperf.surrogates.base import Fit, out_of_budget
-from structperf.surrogates.refinement import Refiner, Start
+from structperf.surrogates.refinement import Refiner, Start, sample_near
 from structperf.surrogates.registry import register_surrogate
-from structperf.surrogates.smooth_risk import GAIN_OF_A_ROW, smooth_risk
+from structperf.surrogates.smooth_risk import GAIN_OF_A_ROW, first_point, smooth_risk
 
 
 @register_surrogate("smooth")
@@ -30,14 +31,20 @@ class Smooth(Refiner):
     def descend(
         self, problem: DataProblem, settings: Settings, start: Start, previous: Fit | None
     ) -> Fit:
-        risk = smooth_risk(problem, self.gain_of_a_row * settings.C)
-        penalty, monitor = start.penalty, settings.monitor
+        gain, penalty, monitor = self.gain_of_a_row * settings.C, start.penalty, settings.monitor
+        risk, secants = smooth_risk(problem, gain), Secants()
         monitor.stage = self.name
-        first = start.w
-        if previous:
-            guess = penalty.project(previous.w)
-            first = min(first, guess, key=lambda w: risk(w)[0] + penalty.value(w))
+        scores = problem.scores(start.w)
+        others = [penalty.project(previous.w)] if previous else []
+        w = first_point(problem, risk, penalty, start.w, scores, others)
+        sample = sample_near(problem, start, scores) if w is start.w else None
+        del scores
         # A step's gain understates the distance to the minimum, so its tolerance is the tighter.
-        tol = 0.01 * settings.tol
-        w, value, gap = minimise(risk, penalty, first, start.preconditioner, tol, monitor)
+        # Less so from the minimum of a sample, with the curvature that was learnt on the way there.
+        tol = (0.1 if sample else 0.01) * settings.tol
+        if sample:
+            rough, aside = smooth_risk(sample.problem, gain), monitor.aside()
+            w = minimise(rough, penalty, w, start.preconditioner, tol, aside, secants).w
+            del sample, rough
+        w, value, gap = minimise(risk, penalty, w, start.preconditioner, tol, monitor, secants)
         return Fit(self.name, w, value, gap, out_of_budget(monitor.spent, gap, settings.tol))

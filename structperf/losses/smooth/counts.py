@@ -11,6 +11,9 @@ from structperf.losses.smooth.base import Objective
 from structperf.losses.smooth.grid import Grid
 from structperf.losses.target import Target
 
+# Past this score a sigmoid's slope is below 10⁻⁹. It counts as 0, so that Xᵀg can skip the row.
+_REACH = 21.0
+
 
 def soft_counts(y: Array, scores: Floats, weight: Floats | None) -> list[tuple[float, Floats]]:
     """Return TP and FP as sums of sigmoids, each with its derivatives by the scores."""
@@ -19,6 +22,7 @@ def soft_counts(y: Array, scores: Floats, weight: Floats | None) -> list[tuple[f
     flagged += 1
     np.reciprocal(flagged, out=flagged)
     slope = 1 - flagged
+    slope *= np.abs(scores) < _REACH
     if weight is not None:
         flagged *= weight
     slope *= flagged

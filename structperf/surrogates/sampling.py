@@ -1,0 +1,89 @@
+"""A weighted sample that stands in for many rows while a descent is far from its end.
+
+Most rows are plainly right and hardly move the gradient. Each row is drawn with a chance that
+follows its part in the gradient, and weighted by one over that chance, so sums over the sample
+estimate sums over all rows (after Fithian and Hastie 2014, "Local case-control sampling").
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from structperf._typing import Floats, Indices
+from structperf.solvers.problem import DataProblem, MemoryProblem
+
+_FEWEST_VALUES = 1 << 20  # below which Python's overhead costs more than the products with X
+_FEWEST_ROWS = 10_000
+_LARGEST_SHARE = 0.4  # of the rows; a larger sample saves less than it costs to finish on all
+_CHEAP_SHARE = 0.2  # a sample may as well be this large, as a smaller one saves little more
+_RESCALINGS = 3  # which bring the sum of the chances near the size although none may pass 1
+# The sample is a copy, so on large data it is held to this share of the rows, or this many.
+_SHARE_OF_MANY, _ALWAYS_ALLOWED = 1 / 16, 8192
+_ROWS_A_PARAMETER = 20  # the fewest that give the sample about the curvature of all rows
+# A row is sure to be drawn if its gradient is at least this share of a typical one.
+_SURE = 0.5
+_EVEN_SHARE = 0.1  # of the sample is spread evenly within each class, which bounds the weights
+
+
+class Sample(NamedTuple):
+    """The problem on some rows, and which those are."""
+
+    problem: DataProblem
+    rows: Indices
+
+
+def can_sample(problem: DataProblem) -> bool:
+    """Say whether the rows are in memory, form one list, and are many enough."""
+    n = problem.y.shape[0]
+    return (
+        isinstance(problem, MemoryProblem)
+        and not problem.n_queries
+        and n >= _FEWEST_ROWS
+        and n * problem.n_parameters >= _FEWEST_VALUES
+    )
+
+
+def draw_sample(
+    problem: DataProblem, *gradients: Floats, fewest: int = _ROWS_A_PARAMETER
+) -> Sample | None:
+    """Return a sample for functions with these gradients by the scores, if a small one serves.
+
+    It has at least ``fewest`` rows for each parameter. The gradients are overwritten.
+    No seed is needed: rows are drawn at even steps of their
+    summed chances.
+    """
+    assert isinstance(problem, MemoryProblem)
+    y, n = problem.y, problem.y.size
+    for g in gradients:
+        np.abs(g, out=g)
+        g /= g.max() or 1.0
+        g *= g.sum() / (_SURE * float(g @ g) or 1.0)
+        chance = np.maximum(gradients[0], g, out=gradients[0])
+    np.minimum(chance, 1, out=chance)
+    most = max(_SHARE_OF_MANY * n, _ALWAYS_ALLOWED)
+    size = min(max(float(chance.sum()), _CHEAP_SHARE * n), most)
+    if not fewest * problem.n_parameters <= size <= _LARGEST_SHARE * n or not chance.any():
+        return None
+    for _ in range(_RESCALINGS):
+        chance *= size / chance.sum()
+        np.minimum(chance, 1, out=chance)
+    n_pos = np.count_nonzero(y)
+    for members, count in ((y, n_pos), (~y, n - n_pos)):
+        np.maximum(chance, min(1.0, _EVEN_SHARE * size / count), out=chance, where=members)
+    if problem.weight is not None:
+        chance *= problem.weight > 0
+
+    rows = np.flatnonzero(np.diff((np.cumsum(chance) + 0.5).astype(np.int32), prepend=0))
+    target = problem.target.take(rows)
+    weight = (1.0 if target.weight is None else target.weight) / chance[rows]
+    drawn = np.bincount(target.y, weight, minlength=2)
+    if not drawn.all():
+        return None
+    weight *= (problem.class_sizes[::-1] / drawn)[target.y.astype(np.intp)]
+    block = problem.block.take(rows)
+    block.weight = weight
+    target = replace(target, weight=weight)
+    return Sample(MemoryProblem(block, problem.loss, problem.has_intercept, target), rows)
