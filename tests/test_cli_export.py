@@ -106,6 +106,23 @@ def test_a_model_saved_from_python_is_exported_to_files(tmp_path, monkeypatch, c
 
 
 @pytest.mark.parametrize(
+    "model", [StructGAM(interactions=0), PlugInClassifier(StructGAM(interactions=0), cv=2)]
+)
+def test_the_commands_agree_where_the_first_class_is_positive(model, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    model = clone(model).set_params(pos_label="pays").fit(X[["plan", "kids"]], Y)
+    save(model, "m.json")
+    NEW.to_csv("new.csv", index=False)
+    assert main(["predict", "new.csv", "m.json", "--probability", "-o", "scores.csv"]) == 0
+    assert main(["export", "m.json", "--probability", "--dialect", "sqlite"]) == 0
+    found = run_sql(capsys.readouterr().out, NEW, "sqlite")
+    pd.testing.assert_frame_equal(found, pd.read_csv("scores.csv"), rtol=0, atol=1e-9)
+    document = json.loads(explained(capsys, "m.json", "--json"))
+    assert document["outputs"] == ["pays"]
+    assert np.corrcoef(sum_of_terms(document, NEW), found["score"])[0, 1] > 0.999
+
+
+@pytest.mark.parametrize(
     "options, message",
     [
         ("--format onnx", "name a file with -o"),

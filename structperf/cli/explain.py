@@ -14,7 +14,7 @@ import numpy as np
 from structperf._typing import Floats
 from structperf.cli import output, pictures, term_pictures
 from structperf.export.estimators import Response
-from structperf.export.models import formulas_of
+from structperf.export.models import ForPositiveLabel, formulas_of
 from structperf.export.own_units import Shape, Slope, in_own_units
 from structperf.export.values import Axis, Bins, Op, Output
 from structperf.io.errors import count, in_file, quote
@@ -30,7 +30,7 @@ def run(args: Namespace) -> None:
         pictures.check_path(args.plot, args.model)
     model = load(args.model)
     with in_file(args.model):
-        response = formulas_of(model).response
+        response = formulas_of(ForPositiveLabel(model)).response
         classes = [] if response.classes is None else response.classes.tolist()
         intercept, terms = in_own_units(response.sums, len(classes))
         # One sum is for the second of two classes; among more it is a position, and for none.
@@ -83,7 +83,8 @@ def _chosen_terms(terms: list[Slope | Shape], names: list[str]) -> list[Slope | 
 
 def _reading(response: Response, outputs: list[Any]) -> str:
     """Say how the sum of the terms becomes the prediction."""
-    is_score = all(isinstance(score, Output) for score in response.scores)
+    scores = [s.args[0] if isinstance(s, Op) and s.name == "neg" else s for s in response.scores]
+    is_score = all(isinstance(score, Output) for score in scores)
     if not outputs:
         return (
             "The terms add up to the score."

@@ -9,6 +9,7 @@ from typing import Any
 
 from structperf.cli import common, output
 from structperf.export import to_onnx, to_sql
+from structperf.export.models import ForPositiveLabel
 from structperf.io.atomic import write_atomically
 from structperf.io.errors import in_file
 from structperf.io.models.store import load
@@ -18,7 +19,7 @@ def run(args: Namespace) -> None:
     is_onnx = _is_onnx(args)
     if args.output is not None:
         common.check_output(args.output, args.model)
-    model = load(args.model)
+    model = ForPositiveLabel(load(args.model))
     options = {"probability": args.probability, **common.roles_of(args)}
     try:
         with in_file(args.model):

@@ -19,6 +19,7 @@ from structperf.io.models.file_model import FileModel
 from structperf.io.models.inputs import column_names, holds_text, inputs_of
 from structperf.io.tables.cells import MISSING
 from structperf.io.tables.preprocessing import FramePreprocessing, SparsePreprocessing
+from structperf.metrics.response import fitted_attribute
 
 
 class Formulas(NamedTuple):
@@ -29,6 +30,15 @@ class Formulas(NamedTuple):
     width: int | None
 
 
+class ForPositiveLabel(NamedTuple):
+    """A model whose score is to be high for its positive label, as in ``structperf predict``.
+
+    That of ``decision_function`` is high for ``classes_[1]``, which may be the other label.
+    """
+
+    model: Any
+
+
 def formulas_of(
     model: Any,
     probability: bool = False,
@@ -36,6 +46,8 @@ def formulas_of(
     beside: Mapping[str, str | None] | None = None,
 ) -> Formulas:
     """Return the formulas, given other ``names`` for X's columns and for those ``beside`` X."""
+    if is_for_positive := isinstance(model, ForPositiveLabel):
+        model = model.model
     is_file = isinstance(model, FileModel)
     estimator = model.estimator if is_file else model
     check_listed(estimator)
@@ -57,6 +69,8 @@ def formulas_of(
         raise ValueError(f"this model does not decide by {next(iter(unused))}, so name no column")
     if is_file:
         response = _as_the_command_line(model, response)
+    elif is_for_positive and _is_first_positive(model, response):
+        response = _reversed(response)
     chances = response.probabilities if probability else None
     if probability and chances is None:
         if is_file:
@@ -65,6 +79,26 @@ def formulas_of(
     if chances and len(response.scores) == 1:
         chances = chances[-1:]
     return Formulas(replace(response, probabilities=chances), columns, width)
+
+
+def _is_first_positive(model: Any, response: Response) -> bool:
+    positive = fitted_attribute(model, "pos_label_")
+    return positive is not None and response.classes is not None and positive == response.classes[0]
+
+
+def _reversed(response: Response) -> Response:
+    """Return the response of two classes with the classes in the other order."""
+    assert response.classes is not None
+    sums = {label: -terms for label, terms in response.sums.items()}
+    scores, chances = [-response.scores[0]], response.probabilities
+    return Response(
+        scores,
+        sums,
+        response.classes[::-1],
+        response.chosen[::-1],
+        False,
+        chances and chances[::-1],
+    )
 
 
 def _named(usual: Sequence[str], given: Sequence[str] | None) -> list[str]:

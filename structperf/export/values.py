@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -140,6 +140,11 @@ class Sum:
     intercept: Floats
     lines: Sequence[Line] = ()
     tables: Sequence[Table] = ()
+
+    def __neg__(self) -> Sum:
+        lines = [replace(line, slopes=-line.slopes) for line in self.lines]
+        tables = [replace(table, values=-table.values) for table in self.tables]
+        return Sum(-self.intercept, lines, tables)
 
     def outputs(self) -> list[Value]:
         return [Output(self, k) for k in range(self.intercept.size)]
