@@ -15,7 +15,11 @@ def python_blocks(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if python_blocks(p)], ids=lambda page: page.name)
+# The tutorial's code needs its commands to have run, which test_tutorial.py sees to.
+WITH_CODE = [page for page in PAGES if python_blocks(page) and page.name != "tutorial.md"]
+
+
+@pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.name)
 def test_the_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     program = tmp_path / "page.py"
