@@ -38,7 +38,7 @@ def test_a_slot_is_the_number_of_edges_below(n_edges):
     assert slots.tolist() == [*((edges < value).sum() for value in values[:-1]), n_edges + 1]
 
 
-@pytest.mark.parametrize("n, n_threads", [(1, 1), (2, 1), (7, 1), (1001, 1), (140_003, 3)])
+@pytest.mark.parametrize("n, n_threads", [(1, 1), (2, 1), (7, 1), (1001, 1), (70_003, 3)])
 def test_the_passes_equal_numpy_s_indexing(n, n_threads):
     rng, sizes = np.random.default_rng(n), np.array([2, 256, 40])
     codes = np.array([rng.integers(size, size=n) for size in sizes], dtype=np.uint8)

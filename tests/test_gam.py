@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import check_estimator
@@ -15,6 +15,7 @@ from structperf import (
     StructGAM,
     StructGAMRanker,
     StructRanker,
+    StructSVC,
     available_losses,
     available_solvers,
     get_loss,
@@ -249,6 +250,27 @@ def test_rows_that_test_a_limit_have_no_say_in_the_terms(monkeypatch):
     second = sure.fit(X.assign(noise=X.noise + held), Y).explain(NEW).drop(columns="intercept")
     assert held.mean() == pytest.approx(0.5, abs=0.01)
     assert (first - second).std().max() < 1e-9
+
+
+@pytest.mark.parametrize("of_labels", [False, True])
+def test_each_class_or_label_has_its_own_terms_and_probability(of_labels):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(2, 900, 3))
+    a, b, _ = np.moveaxis(features, -1, 0)
+    log_odds = np.stack([2 * np.cos(2 * a), 2 * b - 1, 2 * np.abs(a) - 2], axis=-1)
+    if of_labels:
+        y, truth = rng.logistic(size=log_odds.shape) < log_odds, expit(log_odds)
+    else:
+        y, truth = np.argmax(log_odds + rng.gumbel(size=log_odds.shape), -1), softmax(log_odds, -1)
+    fitted = StructGAM("f1_macro").fit(features[0], y[0])
+    line = StructSVC("f1_macro").fit(features[0], y[0])
+    assert fitted.score(features[1], y[1]) > line.score(features[1], y[1]) + 0.04
+    assert np.abs(fitted.predict_proba(features[1]) - truth[1]).mean() < 0.05
+    parts, scores = fitted.explain(features[1]), fitted.decision_function(features[1])
+    for k in range(3):
+        assert parts[k].sum(axis=1).to_numpy() == pytest.approx(scores[:, k])
+    with pytest.raises(ValueError, match="target must be one of"):
+        ShapeDisplay.from_estimator(fitted)
 
 
 def test_the_ranker_orders_within_queries_better_than_a_line():

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from structperf._typing import Floats
+from structperf._typing import Bools, Floats
 from structperf.additive.bases import FAMILIES, Basis
 from structperf.additive.likelihood import Likelihood
 from structperf.additive.rows import BinnedRows
@@ -80,14 +80,14 @@ class Backfit:
 
     def mean_curvature(self) -> Floats:
         """Return each row's curvature, averaged over the outputs."""
-        outputs = range(self.intercept.size)
-        return np.asarray(sum(self.likelihood.slopes(self.scores, k)[1] for k in outputs)) / len(
-            outputs
-        )
+        n_outputs = self.intercept.size
+        total = sum(self.likelihood.slopes(self.scores, k)[1] for k in range(n_outputs))
+        return np.asarray(total) / n_outputs
 
-    def slopes(self) -> list[tuple[Floats, Floats]]:
-        """Return each output's residuals and curvatures."""
-        return [self.likelihood.slopes(self.scores, k) for k in range(self.intercept.size)]
+    def slopes(self, among: Bools | None = None) -> list[tuple[Floats, Floats]]:
+        """Return each output's residuals and curvatures; 0 outside the rows ``among``."""
+        slopes = [self.likelihood.slopes(self.scores, k) for k in range(self.intercept.size)]
+        return slopes if among is None else [(among * r, among * h) for r, h in slopes]
 
     def converge(self, most_sweeps: int) -> None:
         """Sweep until little more is gained."""

@@ -140,13 +140,13 @@ def _centred(functions: Floats, mass: Floats) -> Floats:
 class Side:
     """One column as a side of a pair's table, with a few knots. A category is a knot."""
 
-    def __init__(self, bins: Bins, n_knots: int = 0) -> None:
+    def __init__(self, bins: Bins, n_knots: int = _PAIR_KNOTS) -> None:
         bins = bins.coarse[0]
         self.axis, self.knots = bins.axis, None
         if bins.axis.edges is None:
             spread = np.eye(bins.axis.size)[:, bins.mass > 0]
         else:
-            self.knots = bins.rank[spaced(bins.rank, n_knots or _PAIR_KNOTS)]
+            self.knots = bins.rank[spaced(bins.rank, n_knots)]
             hats = [np.interp(bins.rank, self.knots, one) for one in np.eye(self.knots.size)]
             spread = np.pad(np.transpose(hats), (0, 1))
             spread[-1, -1] = 1

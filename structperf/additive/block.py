@@ -4,26 +4,40 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+from scipy import linalg, sparse
 
 from structperf._typing import Bools, Floats, Indices
 from structperf.additive.backfit import Draft, posterior
+from structperf.additive.bases import Basis
+from structperf.additive.lookups import PAIR_SIDE
 from structperf.additive.rows import BinnedRows
 from structperf.losses.queries import Queries
 from structperf.losses.target import Target
 from structperf.solvers.block import Block
 from structperf.solvers.whitening import Preconditioner
 
+# A direction in which the rows say less than this, against the prior's 1, would stay at about 0.
+_FAINT = 0.01
+
 
 class TermBlock(Block):
     """Binned rows whose columns, never formed, are the terms' functions.
 
-    Each function is scaled by its prior's standard deviation, so ½‖w‖² is the terms' roughness. A
-    product costs one look-up for each row and term, however many functions there are.
+    The functions are scaled so that ½‖w‖² is the terms' roughness. A product costs one look-up for
+    each row and term, however many functions there are.
 
-    ``h`` is each row's curvature in a fitted model, from which a preconditioner is made.
+    ``h`` is each row's curvature in the fit of the ``drafts``, which have one output or many.
+
+    Attributes
+    ----------
+    start : ndarray of shape (outputs, functions)
+        The drafts' weights.
+    bounded : ndarray of bool
+        Whether each weight must not be below 0.
     """
 
     def __init__(
@@ -31,25 +45,27 @@ class TermBlock(Block):
     ) -> None:
         self.rows, self.n_threads, self.is_sparse = rows, rows.n_threads, False
         self.y, self.weight, self.queries = target.y, target.weight, target.queries
-        self.bases = [draft.basis for draft in drafts]
-        self.scale = np.sqrt(np.concatenate([np.empty(0), *(draft.prior for draft in drafts)]))
-        self.layout = rows.layout([basis.columns for basis in self.bases])
+        self.layout = rows.layout([draft.basis.columns for draft in drafts])
         self.cells = [slice(start, stop) for *_, start, stop in self.layout]
-        ends = np.cumsum([0, *(basis.family.size for basis in self.bases)])
-        self.parts = [slice(*part) for part in pairwise(ends)]
-
         by_cell, self._total = rows.sums(self.layout, h), float(h.sum())
-        self._hessians, self._means = [], np.empty(self.n_columns)
-        for basis, part, cells in zip(self.bases, self.parts, self.cells, strict=True):
-            (hessian, means), scale = basis.curvature(by_cell[cells]), self.scale[part]
-            self._hessians.append(hessian * np.outer(scale, scale))
-            self._means[part] = means * scale
-        left = sum(np.trace(posterior(H, np.ones(len(H)))) for H in self._hessians)
-        self._freedom = self.n_columns - float(left)
+        terms = [_Scaled(d, by_cell[cells]) for d, cells in zip(drafts, self.cells, strict=True)]
+
+        self.bases, self._tables = [t.basis for t in terms], _Tables([t.basis for t in terms])
+        self.start = np.hstack([t.weights for t in terms] or [np.empty((1, 0))])
+        self.bounded = np.concatenate([np.empty(0, dtype=bool), *(b.bounded for b in self.bases)])
+        self._means = np.concatenate([np.empty(0), *(t.means for t in terms)])
+        self._diagonal = np.concatenate([np.empty(0), *(t.hessian.diagonal() for t in terms)])
+        parts = pairwise(np.cumsum([0, *(t.means.size for t in terms)]))
+        self._hessians = [
+            (slice(*part), t.hessian)
+            for part, t in zip(parts, terms, strict=True)
+            if t.basis.bounded.any()
+        ]
+        self._freedom = sum(t.freedom for t in terms)
 
     @property
     def n_columns(self) -> int:
-        return self.scale.size
+        return self.bounded.size
 
     @property
     def n_parameters(self) -> float:
@@ -60,26 +76,23 @@ class TermBlock(Block):
         return 0
 
     def preconditioner(self, curvature: float) -> Preconditioner:
-        hessians = [curvature / self._total * hessian for hessian in self._hessians]
-        return _ByTerm(hessians, self.parts, self._means, curvature)
+        scale = curvature / self._total
+        hessians = [(part, scale * hessian) for part, hessian in self._hessians]
+        return _ByTerm(scale * self._diagonal, hessians, self._means, curvature)
 
-    def tables(self, w: Floats) -> list[Floats]:
-        """Return each term's value in each of the kernel's cells."""
-        weights = w[: self.n_columns] * self.scale
-        return [b.table(weights[part]) for b, part in zip(self.bases, self.parts, strict=True)]
+    def tables(self, w: Floats) -> Floats:
+        """Return the terms' values in the kernel's cells; ``cells`` says which are whose."""
+        return self._tables.of(w[: self.n_columns])
 
     def scores(self, w: Floats) -> Floats:
-        scores = self.rows.read(self.layout, np.concatenate([np.empty(0), *self.tables(w)]))
+        scores = self.rows.read(self.layout, self.tables(w))
         if w.size > self.n_columns:
             scores += w[-1]
         return scores
 
     def gradient(self, g: Floats, size: int) -> Floats:
-        by_cell, slope = self.rows.sums(self.layout, g), np.full(size, g.sum())
-        for basis, part, cells in zip(self.bases, self.parts, self.cells, strict=True):
-            slope[part] = basis.totals(by_cell[cells])
-        slope[: self.n_columns] *= self.scale
-        return slope
+        slope = self._tables.totals(self.rows.sums(self.layout, g))
+        return np.append(slope, g.sum()) if size > self.n_columns else slope
 
     def runs(self) -> list[Block]:
         return [self]
@@ -92,27 +105,85 @@ class TermBlock(Block):
         return part
 
 
+class _Scaled:
+    """A draft in functions whose weights have the prior variance 1.
+
+    Unless it has bounds, it is turned to the axes of its Hessian, which leaves ½‖w‖² as it is, and
+    keeps those that the rows can settle: often a tenth of them.
+    """
+
+    def __init__(self, draft: Draft, h: Floats) -> None:
+        basis, scale = draft.basis, np.sqrt(draft.prior)
+        hessian, means = basis.curvature(h)
+        hessian *= np.outer(scale, scale)
+        values, turn = linalg.eigh(hessian, subset_by_value=(_FAINT, np.inf), check_finite=False)
+        self.freedom = float(np.sum(values / (1 + values)))
+        if basis.bounded.any():
+            turn = np.eye(scale.size)
+        else:
+            hessian, kept = np.diag(values), slice(values.size)
+            basis = replace(basis, family=basis.family[kept], bounded=basis.bounded[kept])
+        self.basis = replace(basis, functions=basis.functions * scale @ turn)
+        self.weights, self.means = draft.weights / scale @ turn, means * scale @ turn
+        self.hessian = hessian
+
+
+class _Tables:
+    """``Basis.table`` and ``Basis.totals`` of all terms at once. The shapes come first."""
+
+    def __init__(self, bases: list[Basis]) -> None:
+        blocks = [basis.functions for basis in bases if not basis.sides]
+        pairs = [basis for basis in bases if basis.sides]
+        self.split = sum(map(len, blocks))
+        # Each pair's knots are padded to one size, so that all pairs are one stack of matrices.
+        m, n = (max((pair.sides[i].shape[1] for pair in pairs), default=1) for i in (0, 1))
+        self.a, self.b = (np.zeros((len(pairs), PAIR_SIDE, size)) for size in (m, n))
+        for a, b, pair in zip(self.a, self.b, pairs, strict=True):
+            (p, q), count = (side.shape[1] for side in pair.sides), pair.functions.shape[1]
+            a[:, :p], b[:, :q] = pair.sides
+            padded = np.zeros((m, n, count))
+            padded[:p, :q] = pair.functions.reshape(p, q, count)
+            blocks.append(padded.reshape(m * n, count))
+        empty = sparse.csc_array((0, 0))
+        self.functions = sparse.block_diag([empty, *map(sparse.coo_array, blocks)], format="csc")
+        self.transposed = self.functions.T
+
+    def of(self, w: Floats) -> Floats:
+        values = self.functions @ w
+        at_knots = values[self.split :].reshape(-1, self.a.shape[2], self.b.shape[2])
+        return np.append(values[: self.split], self.a @ at_knots @ self.b.mT)
+
+    def totals(self, by_cell: Floats) -> Floats:
+        at_knots = self.a.mT @ by_cell[self.split :].reshape(-1, PAIR_SIDE, PAIR_SIDE) @ self.b
+        return np.asarray(self.transposed @ np.append(by_cell[: self.split], at_knots))
+
+
 class _ByTerm(Preconditioner):
-    """The Hessian within each term, and none between them."""
+    """The Hessian within each term, and none between them. It is diagonal but for ``hessians``."""
 
     def __init__(
-        self, hessians: list[Floats], parts: list[slice], means: Floats, curvature: float
+        self,
+        diagonal: Floats,
+        hessians: list[tuple[slice, Floats]],
+        means: Floats,
+        curvature: float,
     ) -> None:
-        self.hessians, self.parts, self.means, self.curvature = hessians, parts, means, curvature
+        self.diagonal, self.hessians = diagonal + 1, hessians
+        self.means, self.curvature = means, curvature
         self._inverses: dict[int, tuple[bytes, Floats]] = {}
 
     def solve(self, gradient: Floats, free: Bools | None) -> Floats:
         d = self.means.size
         centred = gradient[:d] - self.means * gradient[d] if gradient.size > d else gradient
-        w = np.empty(gradient.size)
-        for t, part in enumerate(self.parts):
+        w = centred / self.diagonal
+        for t, (part, _) in enumerate(self.hessians):
             w[part] = self._inverse(t, None if free is None else free[part]) @ centred[part]
-        w[d:] = gradient[d:] / self.curvature - self.means @ w[:d]
-        return w
+        return np.append(w, gradient[d:] / self.curvature - self.means @ w)
 
     def _inverse(self, t: int, free: Bools | None) -> Floats:
         key, known = b"" if free is None else free.tobytes(), self._inverses.get(t)
         if known is None or known[0] != key:
-            prior = np.ones(len(self.hessians[t])) if free is None else free.astype(np.float64)
-            known = self._inverses[t] = key, posterior(self.hessians[t], prior)
+            hessian = self.hessians[t][1]
+            prior = np.ones(len(hessian)) if free is None else free.astype(np.float64)
+            known = self._inverses[t] = key, posterior(hessian, prior)
         return known[1]

@@ -49,9 +49,8 @@ def _fit(scores: Floats, wanted: Floats, share: Floats, with_offsets: bool) -> t
     unit = float(np.sqrt(share @ np.var(scores - centre, axis=1))) or 1.0
     z, shares = (scores - centre) / unit, share[:, None]
     rate = share @ wanted
-    entropy = (
-        float(-rate @ np.log(rate + 1e-300)) or 1.0
-    )  # so that a rare class is fitted as finely
+    # The loss is divided by this, so that a rare class is fitted as finely as a common one.
+    entropy = float(-rate @ np.log(rate + 1e-300)) or 1.0
 
     def cross_entropy(line: Floats) -> tuple[float, Floats]:
         log_p = log_softmax(line[0] * z + line[1:], axis=1)

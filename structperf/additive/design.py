@@ -14,10 +14,10 @@ from structperf.additive.block import TermBlock
 from structperf.additive.columns import Columns
 from structperf.additive.likelihood import Likelihood
 from structperf.additive.lookups import PAIR_SIDE
+from structperf.additive.options import Options
 from structperf.additive.rows import BinnedRows
 from structperf.additive.structure import find_terms, impose_signs
 from structperf.additive.terms import Axis, Term
-from structperf.additive.options import Options
 from structperf.losses.target import Target
 
 # Bins, pairs and smoothness are chosen on at most this many rows; all rows then set the weights.
@@ -62,15 +62,14 @@ class Design:
             model = model.on(rows, whole)
         drafts = impose_signs(model.drafts, bins, options.signs)
         block = TermBlock(rows, drafts, target, model.mean_curvature())
-        start = np.hstack([*(draft.weights for draft in drafts), model.intercept[:, None]])
-        start[:, :-1] /= block.scale
+        weights = np.broadcast_to(block.start, (model.intercept.size, block.n_columns))
+        start = np.column_stack([weights, model.intercept])
         return cls(block, start, model.scores.astype(np.float32), options.signs)
 
     @property
     def bounds(self) -> Array | None:
         """1 for each weight that may not be below 0, else 0; None if all may."""
-        bounded = [basis.bounded for basis in self.block.bases]
-        return np.concatenate(bounded).astype(np.int8) if any(map(np.any, bounded)) else None
+        return self.block.bounded.astype(np.int8) if self.block.bounded.any() else None
 
     def terms(self, coef: Floats, names: Sequence[str], sign: int = 1) -> tuple[list[Term], Floats]:
         """Return the terms of ``coef`` (outputs × functions) less their means, and those means.
@@ -80,9 +79,9 @@ class Design:
         block, terms, means = self.block, [], np.zeros(len(coef))
         weight = np.ones(len(block.rows)) if block.weight is None else block.weight
         shares = block.rows.sums(block.layout, weight) / weight.sum()
-        tables = zip(*(block.tables(w) for w in coef), strict=True)
-        for basis, cells, by_output in zip(block.bases, block.cells, tables, strict=True):
-            share, values = shares[cells], np.stack(by_output, axis=-1)
+        tables = np.transpose([block.tables(w) for w in coef])
+        for basis, cells in zip(block.bases, block.cells, strict=True):
+            share, values = shares[cells], tables[cells].copy()
             means += (mean := share @ values)
             values -= mean
             importance = float(np.mean(share @ np.abs(values)))

@@ -24,10 +24,12 @@ _MODES = 4
 # The variances at which a pair is tried: from a faint effect to one of several log-odds.
 _VARIANCES = np.array([0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10])
 _PAIRS_AT_ONCE = 256
-_ROUNDS = 4
-_TRIED_A_ROUND = 15
-_FALL, _ODDS, _FLOOR, _HG = 0.7, 2.0, -0.5, 0.0
-_FARTHEST = 6.0
+_TRIED_A_ROUND = 15  # so that the rounds together can fill the 50 places of "auto"
+# The first pair needs these log-odds beyond chance, and each further one this share of the last bar.
+_FIRST_ODDS, _NEXT_BAR = 4.0, 0.6
+# The screen sees a few functions of a pair, but seldom less than this share of its evidence.
+_SCREEN_SEES = 0.25
+_FARTHEST = 6.0  # in log-odds: a cell that moves so far has gone from unlikely to nearly sure
 
 
 class Trial(NamedTuple):
@@ -48,27 +50,27 @@ def add_pairs(
     """Add at most ``most`` of the candidate pairs to the model."""
     folds = _folds(model)
     left, n_kept = list(candidates), 0
-    for fold in range(_ROUNDS):
+    for fold in range(_FOLDS):
         if not left or n_kept == most:
             break
-        learning, held = folds != fold % _FOLDS, np.flatnonzero(folds == fold % _FOLDS)
+        learning, held = folds != fold, np.flatnonzero(folds == fold)
         held_out = model.likelihood.take(held)
-        slopes = [(learning * residual, learning * h) for residual, h in model.slopes()]
+        slopes = model.slopes(learning)
         promise = screen(model, sides, left, slopes)
         best = np.argsort(-promise, kind="stable")[:_TRIED_A_ROUND]
         before = n_kept
         for pair, rough in [(left[i], promise[i]) for i in best]:
             needed = _evidence_needed(len(candidates), n_kept)
-            if n_kept == most or rough < _FLOOR + needed / 4:
+            if n_kept == most or rough + 0.5 < _SCREEN_SEES * needed:
                 break
             trial = try_pair(model, sides[pair[0]], sides[pair[1]], slopes)
             scores = model.scores[:, held]
             gain = held_out.loss(scores) - held_out.loss(scores + trial.scores[:, held])
-            if gain > _HG and trial.evidence + gain > needed:
+            if gain > 0 and trial.evidence + gain > needed:
                 keep(model, trial)
                 left.remove(pair)
                 n_kept += 1
-                slopes = [(learning * residual, learning * h) for residual, h in model.slopes()]
+                slopes = model.slopes(learning)
         if n_kept > before:
             model.sweep()
 
@@ -83,10 +85,10 @@ def keep(model: Backfit, trial: Trial) -> None:
 def _evidence_needed(n_pairs: int, n_kept: int) -> float:
     """Return the log Bayes factor that the next pair must reach.
 
-    Where there is no pair to find, the chance that any of n reaches log n + 2 is below e⁻². Each
+    Where there is no pair to find, the chance that any of n reaches log n + 4 is about e⁻⁴. Each
     pair that is found makes it likelier that the columns interact, and lowers the bar.
     """
-    return float((math.log(n_pairs) + _ODDS) * _FALL**n_kept)
+    return float((math.log(n_pairs) + _FIRST_ODDS) * _NEXT_BAR**n_kept)
 
 
 def _folds(model: Backfit) -> Indices:

@@ -12,14 +12,15 @@ from structperf._typing import Array, Floats
 from structperf.additive.backfit import Backfit, Draft, posterior
 from structperf.additive.bases import PAIR, Side, monotone_pair_basis, shape_basis
 from structperf.additive.bins import Bins
-from structperf.additive.pairs import add_pairs, keep, try_pair
 from structperf.additive.options import Options
+from structperf.additive.pairs import add_pairs, keep, try_pair
 
 # The screen costs a pass over the rows for each pair, so it keeps to the strongest columns.
 _MOST_PAIRED_COLUMNS = 64
 # With fewer rows than this outside the largest class, held-out rows cannot judge a pair.
 _FEWEST_FOR_PAIRS = 20
-_SWEEPS, _LAST = 6, 3
+# Sweeps before and after the pairs are added. Test scores are flat from three on.
+_SWEEPS, _LAST = 4, 3
 
 
 def find_terms(model: Backfit, bins: Sequence[Bins], options: Options) -> Backfit:
@@ -105,11 +106,11 @@ def impose_signs(drafts: list[Draft], bins: Sequence[Bins], signs: Array) -> lis
     imposed = []
     for draft in drafts:
         a, *other = draft.basis.columns
-        if other and (signs[a] or signs[b := other[0]]):
+        if other and (signs[a] or signs[other[0]]):
             b = other[0]
             basis = monotone_pair_basis(bins[a], bins[b], signs[a], signs[b])
             variances = draft.variances.copy()
-            variances[PAIR] *= 2
+            variances[PAIR] *= 2  # as the bounds hold about half of the weights at 0
             imposed.append(
                 Draft(basis, np.zeros((len(draft.weights), basis.family.size)), variances)
             )

@@ -99,7 +99,7 @@ class ExplainMixin:
         )
 
     def _term_parts(self, X: Matrix) -> Iterator[Floats]:
-        """Check X, and yield its terms for one run of rows after another: rows × terms × outputs."""
+        """Check X, and yield its terms for each run of rows: rows × terms × outputs."""
         X = validate_data(self, *gathered(X), reset=False, accept_sparse="csr")
         for rows in self._runs(X.shape[0]):
             values = X[rows].toarray() if sparse.issparse(X) else X[rows]

@@ -15,8 +15,8 @@ from structperf._threads import blas_threads_for, map_ranges
 from structperf._typing import Array, Bools, Floats, Matrix
 from structperf.additive.columns import Columns, as_table, holds_labels
 from structperf.additive.design import Design
-from structperf.additive.terms import Term, term_scores
 from structperf.additive.options import Options, named_categorical
+from structperf.additive.terms import Term, term_scores
 from structperf.estimators.explanations import ExplainMixin
 from structperf.estimators.structural import StructuralMixin
 from structperf.losses.target import Target
