@@ -21,6 +21,15 @@ def standard_problem(n: int, shift: float = 0.6, seed: int = 0) -> tuple[Floats,
     return X, y
 
 
+def curved_problem(n: int, seed: int = 0) -> tuple[Floats, Bools]:
+    """Return 50 normal features, and labels whose log-odds have lines, curves and two pairs."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, 50))
+    log_odds = X[:, :5].sum(axis=1) / 2 + np.cos(2 * X[:, 5:10]).sum(axis=1) - 5
+    log_odds += X[:, 0] * X[:, 10] + X[:, 1] * (X[:, 5] > 0)
+    return X, rng.logistic(size=n) < log_odds
+
+
 def scored_list(n: int, share: float) -> tuple[Bools, Floats]:
     """Return labels and scores that overlap, as they do in the middle of a fit."""
     rng = np.random.default_rng(0)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import time
-import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from interpret.glassbox import ExplainableBoostingClassifier
+from lightgbm import LGBMClassifier
 from sklearn.metrics import precision_recall_curve
 from sklearn.model_selection import cross_val_predict, train_test_split
 
@@ -27,11 +27,10 @@ MOST_ROWS, EBM_BAGS = 30_000, 4
 
 
 class Rival(NamedTuple):
-    """A rival's probabilities for the test rows, its threshold for F1, and its fit's CPU time."""
+    """A rival's probabilities for the test rows, and its threshold for F1."""
 
     scores: np.ndarray
     threshold: float
-    seconds: float
 
 
 def table(name: str) -> tuple[pd.DataFrame, np.ndarray]:
@@ -54,41 +53,38 @@ def split(name: str, seed: int) -> list[Any]:
     return train_test_split(X, y, test_size=0.4, stratify=y, random_state=seed)
 
 
-def cached_rival(method: str, name: str, seed: int, cache: Path) -> Rival:
+def cached_rival(method: str, name: str, seed: int, cache: Path | None) -> Rival:
     """Return a rival's result from the folder ``cache``, fitting it if it is not there."""
+    if cache is None:
+        return rival(method, name, seed)
     path = cache / f"{method}-{name}-{seed}.npz"
     if not path.exists():
         cache.mkdir(parents=True, exist_ok=True)
         np.savez(path, *rival(method, name, seed))
     with np.load(path) as file:
-        scores, threshold, seconds = file.values()
-    return Rival(scores, float(threshold), float(seconds))
+        return Rival(file["arr_0"], float(file["arr_1"]))
+
+
+def rival_model(method: str) -> Any:
+    """Return "LightGBM" or "EBM" with its defaults, on one thread."""
+    if method == "EBM":
+        return ExplainableBoostingClassifier(outer_bags=EBM_BAGS, n_jobs=1)
+    return LGBMClassifier(n_jobs=1, verbose=-1)
 
 
 def rival(method: str, name: str, seed: int) -> Rival:
-    """Fit "LightGBM" or "EBM" with its defaults, on one thread.
+    """Fit a rival, and tune its threshold.
 
-    LightGBM's threshold is tuned out of fold. EBM fits its training rows far less closely and
-    takes far longer, so its threshold is tuned on them.
+    LightGBM's is tuned out of fold. EBM fits its training rows far less closely and takes far
+    longer, so its threshold is tuned on them.
     """
-    warnings.simplefilter("ignore")
     X, X_test, y, _ = split(name, seed)
-    if method == "EBM":
-        from interpret.glassbox import ExplainableBoostingClassifier
-
-        model = ExplainableBoostingClassifier(outer_bags=EBM_BAGS, n_jobs=1)
-    else:
-        from lightgbm import LGBMClassifier
-
-        model = LGBMClassifier(n_jobs=1, verbose=-1)
-    start = time.process_time()
-    model.fit(X, y)
-    seconds = time.process_time() - start
+    model = rival_model(method).fit(X, y)
     if method == "EBM":
         tuning = model.predict_proba(X)
     else:
         tuning = cross_val_predict(model, X, y, method="predict_proba")
-    return Rival(model.predict_proba(X_test)[:, 1], best_f1_cut(y, tuning[:, 1]), seconds)
+    return Rival(model.predict_proba(X_test)[:, 1], best_f1_cut(y, tuning[:, 1]))
 
 
 def best_f1_cut(y: np.ndarray, scores: np.ndarray) -> float:
