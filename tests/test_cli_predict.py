@@ -14,6 +14,8 @@ import messy
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -22,6 +24,7 @@ from test_cli_commands import LOANS, QUERIES, loans, run  # noqa: F401
 
 import structperf as sp
 from structperf.cli import results
+from structperf.cli._digits import number_cells
 from structperf.io.tables import delimited
 
 # ruff: noqa: F811
@@ -160,3 +163,9 @@ def test_sigterm_leaves_nothing_in_the_temporary_folder(loans, tmp_path):
     done = subprocess.run(command, env={**os.environ, "TMPDIR": str(scratch)}, check=False)
     assert done.returncode == 128 + signal.SIGTERM
     assert sorted(os.listdir()) == ["m.json", "scratch"] and not os.listdir(scratch)
+
+
+@given(st.lists(st.floats() | st.floats(-10, 10)))
+def test_numbers_are_written_as_python_writes_them(values):
+    expected = ["" if np.isnan(value) else repr(value) for value in values]
+    assert number_cells(np.array(values, dtype=np.float64)) == expected

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 
 from structperf.cli.commands import build_parser
@@ -25,7 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     signals: list[int] = []
     try:
         with _sigterm_as_ctrl_c(signals):
-            command = import_module(f"structperf.cli.{args.command}")
+            with _without_collection() if argv is None else nullcontext():
+                command = import_module(f"structperf.cli.{args.command}")
             with one_line_warnings():
                 command.run(args)
         sys.stdout.flush()
@@ -43,6 +45,17 @@ def main(argv: Sequence[str] | None = None) -> int:
             _discard_output()
         return 1
     return 0
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Keep what is imported from the garbage collector, which would add a third to the start-up."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

@@ -114,6 +114,7 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     arguments.add_training(parser)
     add = parser.add_argument
     add("--method", choices=METHODS, help="default: structural, if it can train for the measure")
+    add("--jobs", type=at_least(1, 1024), default=-1, metavar="N", help="default: all cores")
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers read DATA and train")
     limits.add_row_columns(parser)
     limits.add_limits(parser)

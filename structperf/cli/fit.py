@@ -45,7 +45,7 @@ def run(args: Namespace) -> None:
             preprocessing, X = _prepare(args, task, method)
             options |= monotone_options(args, preprocessing)
         if method in ("structural", "additive"):
-            options["verbose"] = output.shows_progress()
+            options |= {"verbose": output.shows_progress(), "n_jobs": args.jobs}
         estimator = _methods.make_estimator(
             method, measure, ranks=task.ranks, random_state=args.seed, **options
         )

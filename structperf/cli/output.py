@@ -55,9 +55,11 @@ def csv_cell(text: str) -> str:
 
 def csv_cells(texts: list[str]) -> list[str]:
     """Return :func:`csv_cell` of each text; most columns need no change."""
-    joined = "\n".join(["", *texts])
-    plain = joined.count("\n") == len(texts) and not re.search(r'[",;\t\r]|\n[=+\-@]', joined)
-    return texts if plain else list(map(csv_cell, texts))
+    joined = "\n" + "\n".join(texts)
+    marks = (*'",;\t\r', "\n=", "\n+", "\n-", "\n@")
+    if joined.count("\n") == len(texts) and not any(mark in joined for mark in marks):
+        return texts
+    return list(map({text: csv_cell(text) for text in set(texts)}.__getitem__, texts))
 
 
 def print_json(document: Any) -> None:

@@ -15,6 +15,7 @@ from typing import IO, Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
+from structperf.cli._digits import number_cells
 from structperf.cli.output import csv_cells
 from structperf.io.atomic import replacing
 from structperf.io.errors import FileError
@@ -85,10 +86,10 @@ def _write_csv(spool: Spool, file: IO[str]) -> None:
 
 
 def _csv_column(column: Column) -> list[str]:
-    if column.dtype.kind not in "iuf":
-        return csv_cells(column.tolist())
-    texts = list(map(repr, column.tolist()))
-    return ["" if text == "nan" else text for text in texts] if np.isnan(column).any() else texts
+    if column.dtype.kind == "f":
+        return number_cells(column.astype(np.float64, copy=False))
+    values = column.tolist()
+    return list(map(str, values)) if column.dtype.kind in "iu" else csv_cells(values)
 
 
 def _write_json(spool: Spool, file: IO[str]) -> None:

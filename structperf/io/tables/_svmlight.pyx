@@ -8,17 +8,17 @@ cdef extern from *:
     """
     #include <charconv>
 
-    // Whether the whole text is a plain number. False also leaves any hard case to Python.
-    static inline bool read_double(const char* first, const char* last, double* value) {
+    // Returns the end of the plain number at `first`. NULL leaves any hard case to Python.
+    static inline const char* read_double(const char* first, const char* last, double* value) {
     #if defined(__cpp_lib_to_chars)
         auto result = std::from_chars(first, last, *value);
-        return result.ec == std::errc() && result.ptr == last;
+        return result.ec == std::errc() ? result.ptr : NULL;
     #else
-        return false;
+        return NULL;
     #endif
     }
     """
-    bint read_double(const char* first, const char* last, double* value) noexcept
+    const char* read_double(const char* first, const char* last, double* value) noexcept
 
 
 cdef inline bint is_space(char c) noexcept:
@@ -55,9 +55,6 @@ cdef object fault(int64_t line, const char* first, const char* last, str cause):
 
 
 cdef double real_number(int64_t line, const char* first, const char* last) except? -1:
-    cdef double value = 0
-    if read_double(first, last, &value):
-        return value
     word = first[: last - first]
     try:
         if b"_" not in word:
@@ -89,9 +86,10 @@ def parse(
     cdef const char* end = at + len(text)
     cdef const char* word
     cdef const char* colon
+    cdef const char* number_end
     cdef Py_ssize_t row = 0, n_entries = 0
     cdef int64_t line = first_line, index, previous
-    cdef double value
+    cdef double value = 0
     cdef list labels = []
     cdef bint negative
 
@@ -104,9 +102,13 @@ def parse(
                 break
             word = at
             colon = NULL
+            number_end = NULL
             while at < end and not ends_word(at[0]):
                 if at[0] == c':' and colon == NULL:
-                    colon = at
+                    colon, number_end = at, read_double(at + 1, end, &value)
+                    if number_end != NULL:
+                        at = number_end
+                        continue
                 at += 1
             if label is None:
                 label = text_of(word, at) if colon == NULL else ""
@@ -122,7 +124,8 @@ def parse(
             if index >= 0:
                 if index <= previous:
                     raise fault(line, word, at, f"follows feature {previous}; use rising indices")
-                value = real_number(line, colon + 1, at)
+                if number_end != at:
+                    value = real_number(line, colon + 1, at)
                 if not isfinite(value):
                     raise ValueError(f"line {line}: feature {index} is '{value}', not a finite number")
                 values_out[n_entries], indices_out[n_entries] = value, <int32_t>index

@@ -51,9 +51,10 @@ def find_names(rows: Rows, names: Sequence[str]) -> int | None:
 def find_start(rows: Rows, header: bool | None) -> tuple[int, bool]:
     """Return the number of title rows, and whether a header follows them. No row is blank."""
     width, longest = usual_width(rows)[0], max(map(len, rows))
-    rows = [[cell.strip() for cell in row] + [""] * (longest - len(row)) for row in rows]
+    rows = [[*map(str.strip, row), *[""] * (longest - len(row))] for row in rows]
     top = rows[:MAX_TITLE_ROWS]
-    used = [at for at in range(width) if 2 * sum(bool(row[at]) for row in rows) > len(rows)]
+    n_gaps = [column.count("") for column in zip(*rows, strict=True)]
+    used = [at for at in range(width) if 2 * n_gaps[at] < len(rows)]
     start = 0
     while start < len(top) - 1 and len(used) > 1 and _is_title(top[start]):
         start += 1

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain
+from itertools import accumulate, chain
 
 import numpy as np
 import pandas as pd
@@ -109,19 +109,21 @@ class TableCoder:
 
     def features(self, columns: Mapping[str, Column], dense: bool = False) -> Matrix:
         n_rows, n_numbers = _n_rows(columns), len(self._names)
+        places = [text.places(columns[text.column.name]) for text in self._texts]
+        *firsts, width = accumulate([n_numbers, *(len(t.column.categories) for t in self._texts)])
         # Each column of the table gives each row one entry, which is 0 for an unseen category.
-        values = np.empty((n_rows, n_numbers + len(self._texts)))
+        values = np.empty((n_rows, n_numbers + len(places)))
+        indices = np.empty(values.shape, np.int32)
         for rows, block in self._blocks(columns):
             with from_row(rows.start):
                 values[rows, :n_numbers] = self._numbers.scale(block).T
-        if dense and not self._texts:
+            if places or not dense:
+                indices[rows] = np.arange(values.shape[1])
+            for at, (found, first) in enumerate(zip(places, firsts, strict=True), n_numbers):
+                values[rows, at] = found[rows] >= 0
+                indices[rows, at] = first + np.maximum(found[rows], 0)
+        if dense and not places:
             return values
-        indices, width = np.empty(values.shape, np.int32), n_numbers
-        indices[:] = np.arange(values.shape[1])
-        for at, text in enumerate(self._texts, n_numbers):
-            found = text.places(columns[text.column.name])
-            values[:, at], indices[:, at] = found >= 0, width + np.maximum(found, 0)
-            width += len(text.column.categories)
         starts = np.arange(n_rows + 1) * values.shape[1]
         X = sparse.csr_matrix((values.ravel(), indices.ravel(), starts), shape=(n_rows, width))
         return X.toarray() if dense else X
@@ -135,8 +137,10 @@ class TableCoder:
         """Yield runs of rows with a counted copy of their numbers."""
         numbers = [to_numbers(columns[name], name) for name in self._names]
         step = max(1024, _CELLS_AT_ONCE // len(columns))
-        for start in range(0, _n_rows(columns) if numbers else 0, step):
+        n_rows = _n_rows(columns)
+        for start in range(0, n_rows, step):
             block = np.array([column[start : start + step] for column in numbers])
+            block = block.reshape(len(numbers), min(step, n_rows - start))
             with from_row(start):
                 self._numbers.count(block)
             yield slice(start, start + step), block

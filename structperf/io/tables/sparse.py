@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from structperf._typing import Matrix
+from structperf._typing import Floats, Indices, Matrix
 from structperf.io.errors import Report, count, silent
 from structperf.io.tables.numbers import FAR, FEW
 from structperf.io.tables.svmlight import MAX_FEATURE_INDEX
@@ -68,14 +69,14 @@ class SparseCoder:
         X, described = sparse.csr_matrix(X, dtype=np.float64), self._described
         shape = (X.shape[0], max(self._end, X.shape[1]))
         kept = sparse.csr_matrix((X.data, X.indices, X.indptr), shape=shape)[:, described.indices]
-        self._n_unseen += np.count_nonzero(X.indices >= self._end)
-        largest = max(kept.data.max(initial=0), -kept.data.min(initial=0))
-        if described.limits is not None and largest / FAR > described.limits.min():
-            far = kept.indices[np.abs(kept.data) / FAR > described.limits[kept.indices]]
-            if far.size and not self._n_far:
-                self._first_far = described.indices[far[0]]
-            self._n_far += far.size
-        kept.data /= described.scales.take(kept.indices)
+        self._n_unseen += int(np.count_nonzero(X.indices >= self._end))
+        for values, at in _entries(kept):
+            if described.limits is not None:
+                far = at[np.abs(values) / FAR > described.limits.take(at)]
+                if far.size and not self._n_far:
+                    self._first_far = described.indices[far[0]]
+                self._n_far += far.size
+            values /= described.scales.take(at)
         return kept
 
     def report(self, report: Report) -> None:
@@ -91,14 +92,22 @@ class SparseCoder:
             )
 
 
+def _entries(X: sparse.csr_matrix) -> Iterator[tuple[Floats, Indices]]:
+    """Yield views of the stored values with their columns, as many as stay in the cache."""
+    for start in range(0, X.nnz, 1 << 15):
+        run = slice(start, start + (1 << 15))
+        yield X.data[run], X.indices[run].astype(np.intp)
+
+
 def fit_sparse(X: sparse.csr_matrix, scale: bool = True) -> SparsePreprocessing:
     """Describe a matrix whose column j is the feature written as j."""
-    n_values = np.bincount(X.indices)
+    n_values, largest = np.zeros(X.shape[1], np.intp), np.zeros(X.shape[1])
+    for values, at in _entries(X):
+        np.add.at(n_values, at, 1)
+        np.maximum.at(largest, at, np.abs(values))
     indices = np.flatnonzero(n_values).astype(np.int64)
     if indices.size == 0:
         raise ValueError("no row has a feature")
-    largest = np.zeros(n_values.size)
-    np.maximum.at(largest, X.indices, np.abs(X.data))
     largest = largest[indices]
     # Values within [-1, 1] were normalised on purpose, as tf-idf weights are.
     as_is = not scale or 0.1 <= largest.max() <= 1

@@ -17,7 +17,7 @@ from structperf.io.tables.source import Source
 MAX_FEATURE_INDEX = 1 << 24
 # Room for a dense row of a few million features.
 MAX_LINE = 1 << 27
-_BLOCK = 1 << 23
+_BLOCK = 1 << 20  # stays in the processor's cache from reading to parsing
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _LABELS = re.compile(rf"({_NUMBER}(,{_NUMBER})*)?", re.ASCII)
 
@@ -48,7 +48,7 @@ def read_svmlight(source: Source) -> SparseRows:
 
 
 def svmlight_chunks(source: Source) -> Iterator[SparseRows]:
-    """Yield the rows a few megabytes at a time."""
+    """Yield the rows a megabyte at a time."""
     line = 1
     first_with = first_without = 0  # lines, with a qid and without
     # Undecodable bytes do no harm in a comment, and anywhere else they are not a number.
@@ -56,17 +56,14 @@ def svmlight_chunks(source: Source) -> Iterator[SparseRows]:
         while start := file.read(_BLOCK):
             rest = file.readline(MAX_LINE)
             text = (start + rest).encode(errors="replace")
-            characters = np.frombuffer(text, np.uint8)
-            n_lines = np.count_nonzero(characters == ord("\n"))
+            n_lines = _count(text, "\n")
             if len(rest) == MAX_LINE:
                 raise ValueError(
                     f"line {line + n_lines} is over the limit of {MAX_LINE} characters"
                 )
             if line == 1 and "\0" in start[:4]:
                 raise UnicodeError
-            rows, has_qid = _parse(
-                text, line, n_lines + 1, np.count_nonzero(characters == ord(":"))
-            )
+            rows, has_qid = _parse(text, line, n_lines + 1)
             line += n_lines
             first_with = first_with or int(rows.lines[has_qid][:1].sum())
             first_without = first_without or int(rows.lines[~has_qid][:1].sum())
@@ -78,7 +75,12 @@ def svmlight_chunks(source: Source) -> Iterator[SparseRows]:
         raise ValueError("the file has no rows")
 
 
-def _parse(text: bytes, line: int, max_rows: int, max_entries: int) -> tuple[SparseRows, Array]:
+def _count(text: bytes, character: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(character)))
+
+
+def _parse(text: bytes, line: int, max_rows: int) -> tuple[SparseRows, Array]:
+    max_entries = _count(text, ":")
     values, indices = np.empty(max_entries), np.empty(max_entries, np.int32)
     starts, lines, qid = (np.zeros(max_rows + 1, np.int64) for _ in range(3))
     costs, has_qid = np.ones(max_rows), np.zeros(max_rows, np.uint8)

@@ -1,0 +1,52 @@
+"""Whole commands on large files, as a ratio to a plain reader or to the last release.
+
+python -m asv_benchmarks.studies.files
+
+STRUCTPERF_RELEASED names a built checkout of the last release; without it, that row is left out.
+"""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from pathlib import Path
+
+from asv_benchmarks.benchmarks.common import best_times
+from asv_benchmarks.benchmarks.files import command, reader, write_files
+
+from .common import publish
+
+_DUCKDB = "`duckdb.read_csv(...).fetchnumpy()`"
+_ROWS = [
+    ("fit svmlight", "`fit`, SVM-light, 10⁵ × 50", "`load_svmlight_file`"),
+    ("fit csv", "`fit`, CSV of 10⁶ rows, 16 numbers and 4 categories", _DUCKDB),
+    ("predict csv", "`predict`, the same file", _DUCKDB),
+    ("evaluate csv", "`evaluate`, the same file", _DUCKDB),
+]
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        write_files(folder := Path(name))
+        times = [
+            (title, peer, *best_times(command(folder, work), reader(folder, work), repeat=3))
+            for work, title, peer in _ROWS
+        ]
+        if released := os.environ.get("STRUCTPERF_RELEASED"):
+            both = (command(folder, "fit wide csv", package) for package in (None, released))
+            times.append(
+                ("`fit`, CSV of 30 × 8,000", "release 0.1.0", *best_times(*both, repeat=2))
+            )
+    publish(
+        "speed.md",
+        "files",
+        ["whole command", "seconds", "peer", "peer's seconds", "ratio"],
+        [
+            (title, f"{ours:.2f}", peer, f"{theirs:.2f}", f"{ours / theirs:.2f}")
+            for title, peer, ours, theirs in times
+        ],
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from structperf._typing import Floats
+
+def number_cells(values: Floats) -> list[str]: ...
