@@ -65,6 +65,16 @@ def test_sparse_rows_in_any_order_give_the_same_model_and_limits_hold():
     )
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_dask_draws_the_same_sample(form):
+    da = pytest.importorskip("dask.array")
+    X, y = rows(100_000)
+    lazy = StructSVC().fit(da.from_array(X, chunks=(30_000, -1)).map_blocks(form), y)
+    local = StructSVC().fit(X, y)
+    assert lazy.coef_ == pytest.approx(local.coef_, abs=0.02)
+    assert lazy.n_iter_ == pytest.approx(local.n_iter_, abs=3)
+
+
 def test_the_logistic_surrogate_still_uses_every_row():
     X, y = rows(200_000)
     ours = StructSVC("auc", surrogate="logistic").fit(X, y).coef_

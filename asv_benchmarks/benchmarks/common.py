@@ -9,14 +9,16 @@ from collections.abc import Callable
 import numpy as np
 
 from structperf import Loss, get_loss
-from structperf._typing import Bools, Floats
+from structperf._typing import Bools, Floats, Indices
 
 
-def standard_problem(n: int, shift: float = 0.6, seed: int = 0) -> tuple[Floats, Bools]:
-    """Return 50 normal features and 5% positives, which are shifted in ten of them."""
+def standard_problem(
+    n: int, shift: float = 0.6, seed: int = 0, n_features: int = 50, share: float = 0.05
+) -> tuple[Floats, Bools]:
+    """Return normal features and a share of positives, which are shifted in ten of them."""
     rng = np.random.default_rng(seed)
-    y = rng.random(n) < 0.05
-    X = rng.standard_normal((n, 50))
+    y = rng.random(n) < share
+    X = rng.standard_normal((n, n_features))
     X[y, :10] += shift
     return X, y
 
@@ -28,6 +30,14 @@ def curved_problem(n: int, seed: int = 0) -> tuple[Floats, Bools]:
     log_odds = X[:, :5].sum(axis=1) / 2 + np.cos(2 * X[:, 5:10]).sum(axis=1) - 5
     log_odds += X[:, 0] * X[:, 10] + X[:, 1] * (X[:, 5] > 0)
     return X, rng.logistic(size=n) < log_odds
+
+
+def short_queries(n_queries: int) -> tuple[Floats, Indices, Indices]:
+    """Return ten normal features, three grades and the queries, of three rows each."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((3 * n_queries, 10))
+    grades = np.digitize(X[:, :3].sum(axis=1) + 2 * rng.standard_normal(len(X)), [1, 3])
+    return X, grades, np.arange(len(X)) // 3
 
 
 def scored_list(n: int, share: float) -> tuple[Bools, Floats]:

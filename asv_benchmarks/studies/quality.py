@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import warnings
+from itertools import product
 from typing import NamedTuple
 
 import matplotlib.pyplot as plt
@@ -11,7 +12,7 @@ import numpy as np
 from joblib import Parallel, delayed
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import TunedThresholdClassifierCV, train_test_split
+from sklearn.model_selection import TunedThresholdClassifierCV, cross_val_predict, train_test_split
 from sklearn.preprocessing import StandardScaler
 
 from asv_benchmarks.benchmarks.common import loss_for
@@ -28,6 +29,7 @@ MEASURES = {
     "auc": "AUC",
 }
 SPLITS = 5
+CS = (0.01, 0.1, 1, 10, 100)
 
 
 class Task(NamedTuple):
@@ -78,6 +80,30 @@ def split(task: Task, seed: int) -> tuple[Matrix, Bools, Matrix, Bools]:
 
 def held_out_score(name: str, model: object, X: Matrix, y: Bools) -> float:
     return metrics.make_scorer(loss_for(name, y))(model, X, y)
+
+
+def searched_scores(task: Task, seed: int) -> list[float]:
+    """Return the test scores of logistic regression with C and class weights cross-validated.
+
+    The search is for each measure, and the same held-out scores set the threshold.
+    """
+    warnings.simplefilter("ignore")
+    X, y, X_test, y_test = split(task, seed)
+    models = [LogisticRegression(C=C, class_weight=w) for C, w in product(CS, (None, "balanced"))]
+    held_out = [cross_val_predict(m, X, y, method="decision_function") for m in models]
+    found = []
+    for name in MEASURES:
+        loss = loss_for(name, y)
+        if loss.kind == "labels":
+            cuts = [metrics.best_threshold(loss, y, s) for s in held_out]
+            best = int(np.argmax([cut.value for cut in cuts]))
+        else:
+            best = int(np.argmax([metrics.score(loss, y, s) for s in held_out]))
+        output = models[best].fit(X, y).decision_function(X_test)
+        if loss.kind == "labels":
+            output = output > cuts[best].threshold
+        found.append(metrics.score(loss_for(name, y_test), y_test, output))
+    return found
 
 
 def scores(task: Task, seed: int, surrogates: tuple[str, ...]) -> Floats:
@@ -137,6 +163,15 @@ def main() -> None:
     means = table.mean(axis=0).T
     names = ("logistic regression", *surrogates)
     rows = [[name, *(f"{v:.3f}" for v in row)] for name, row in zip(names, means, strict=True)]
+    jobs = (delayed(searched_scores)(task, seed) for task in MAIN for seed in range(SPLITS))
+    searched = np.mean(Parallel(n_jobs=-1)(jobs), axis=0)
+    rivals = {"with its defaults": means[0], "with C and class weights searched": searched}
+    publish(
+        "quality.md",
+        "rivals",
+        ["gain over logistic regression", *titles],
+        [[name, *(f"{v:+.3f}" for v in means[1] - row)] for name, row in rivals.items()],
+    )
     publish("quality.md", "surrogates", ["model", *titles], rows)
     draw(gains)
 

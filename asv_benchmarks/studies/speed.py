@@ -3,26 +3,34 @@
 from __future__ import annotations
 
 import argparse
+import os
+import pickle
+import subprocess
+import sys
 import warnings
 from collections.abc import Iterator
 from functools import partial
 from itertools import product
+from pathlib import Path
 
 import numpy as np
+from lightgbm import LGBMRanker
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.model_selection import TunedThresholdClassifierCV
 from sklearn.preprocessing import scale
+from threadpoolctl import threadpool_limits
 
 from asv_benchmarks.benchmarks.common import (
     best_times,
     loss_for,
     peak_bytes,
     scored_list,
+    short_queries,
     standard_problem,
 )
-from asv_benchmarks.studies.common import datasets, publish
+from asv_benchmarks.studies.common import ROOT, datasets, publish
 from structperf import (
     ConfusionLoss,
     RankingLoss,
@@ -125,6 +133,38 @@ def fits() -> Rows:
     yield ["`mq2008`, by query", "", "", f"{ours / plain:.2f} ({ours:.2f} s)", ""]
 
 
+def wide() -> Rows:
+    yield ["positives", "default F1 fit over `LogisticRegression()`"]
+    with threadpool_limits(1):
+        for share in (0.02, 0.05, 0.1, 0.5):
+            data = standard_problem(20_000, n_features=100, share=share)
+            ours, plain = (partial(m.fit, *data) for m in (StructSVC(), LogisticRegression()))
+            yield [f"{share:.0%}", ratio(ours, plain)]
+
+
+def queries() -> Rows:
+    yield ["10⁵ queries of 3 rows", "peer", "our time over the peer's"]
+    X, y, qid = short_queries(10**5)
+    model, boosted = StructRanker(), LGBMRanker(verbose=-1)
+    fits = partial(model.fit, X, y, qid), partial(boosted.fit, X, y, group=np.bincount(qid))
+    yield ["`StructRanker().fit`", "`LGBMRanker().fit`", ratio(*fits, repeat=3)]
+    if released := os.environ.get("STRUCTPERF_RELEASED"):
+        ours, theirs = (seconds_to_score(folder) for folder in (ROOT, released))
+        yield ["`score`", "the last release", f"{ours / theirs:.4f}"]
+
+
+def seconds_to_score(checkout: Path | str) -> float:
+    """Return the time that a built checkout takes to score the short queries."""
+    script = (
+        "import pickle, sys, timeit, structperf\n"
+        "X, y, qid = pickle.load(sys.stdin.buffer)\n"
+        "model = structperf.StructRanker().fit(X[:300], y[:300], qid[:300])\n"
+        "print(timeit.timeit(lambda: model.score(X, y, qid), number=1))"
+    )
+    data = pickle.dumps(short_queries(10**5))
+    return float(subprocess.check_output([sys.executable, "-c", script], input=data, cwd=checkout))
+
+
 def scoring() -> Rows:
     yield ["measure", "faster than scikit-learn by"]
     y, scores = scored_list(10**6, 0.05)
@@ -167,7 +207,8 @@ def calls() -> Rows:
 
 
 def main() -> None:
-    tables = {f.__name__: f for f in (oracles, plugins, iterations, fits, scoring, scaling, calls)}
+    studies = oracles, plugins, iterations, fits, wide, queries, scoring, scaling, calls
+    tables = {f.__name__: f for f in studies}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(tables))
     warnings.simplefilter("ignore")

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from dask.sizeof import sizeof
+from scipy import sparse
 
 from structperf._typing import Array, Floats, Indices, Matrix
 from structperf.distributed.partitions import Partitions
@@ -44,6 +45,8 @@ class DaskProblem(DataProblem):
 
     ``target`` is that of all the rows, in the partitions' order.
     """
+
+    holds_rows = True
 
     def __init__(
         self,
@@ -126,6 +129,15 @@ class DaskProblem(DataProblem):
             self.has_intercept,
         )
 
+    def rows_in_memory(self, rows: Indices) -> Block:
+        part = self.subset(rows)
+        matrices = part.map(_matrix)
+        if any(map(sparse.issparse, matrices)):
+            X = sparse.vstack([sparse.csr_array(X) for X in matrices], format="csr")
+        else:
+            X = np.concatenate(matrices)
+        return Block(X, part.y, part.weight)
+
     @cached_property
     def _strata(self) -> list[Indices]:
         return strata(self.target)
@@ -143,6 +155,10 @@ def _block(X: Matrix, y: Array, weight: Floats | None, codes: Indices | None) ->
 def _take(block: Block, rows: Indices) -> Block:
     part = block.take(rows)
     return WorkerBlock(part.X, part.y, part.weight, part.queries)
+
+
+def _matrix(block: Block) -> Matrix:
+    return block.X
 
 
 def _scores(block: Block, w: Floats) -> Floats:

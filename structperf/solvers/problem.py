@@ -77,6 +77,7 @@ class DataProblem(Problem):
     n_queries: int = 0
     n_dense_values: int = 0  # that BLAS multiplies in this process
     n_threads: int = 1  # that may work on the rows at once
+    holds_rows: bool = False  # rather than being a view of another problem
 
     def _describe(self, target: Target, loss: Measure, n_columns: int, fit_intercept: bool) -> None:
         self.target, self.loss = target, loss
@@ -141,6 +142,10 @@ class DataProblem(Problem):
         """Return the problem on a copy of some rows, which are in ascending order."""
         raise NotImplementedError
 
+    def rows_in_memory(self, rows: Indices) -> Block:
+        """Return a copy of some such rows in this process, if the problem ``holds_rows``."""
+        raise NotImplementedError
+
     def sum_rows(self, terms: RowTerms, w: Floats) -> Floats:
         """Return sums over the rows with their gradients, one ``[sum, *gradient]`` a line.
 
@@ -192,6 +197,8 @@ class DataProblem(Problem):
 class MemoryProblem(DataProblem):
     """A loss on one block in memory."""
 
+    holds_rows = True
+
     def __init__(
         self, block: Block, loss: Measure, fit_intercept: bool, target: Target | None = None
     ) -> None:
@@ -236,6 +243,9 @@ class MemoryProblem(DataProblem):
         share = rows.size / self.y.shape[0]
         loss = self.loss if self.n_queries else self.loss.for_subsample(share)
         return type(self)(self.block.take(rows), loss, self.has_intercept, self.target.take(rows))
+
+    def rows_in_memory(self, rows: Indices) -> Block:
+        return self.block.take(rows)
 
     @cached_property
     def _strata(self) -> list[Indices]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy.special import expit
 
 from structperf._typing import Array, Floats
 from structperf.solvers.block import Block
@@ -71,9 +72,10 @@ def constant_model(problem: DataProblem) -> Floats:
     return np.append(w, math.log(problem.class_sizes[0] / problem.class_sizes[1]))
 
 
-def log_loss_gradient(problem: DataProblem, scores: Floats) -> Floats:
+def log_loss_gradient(problem: DataProblem, log_odds: Floats | float) -> Floats:
     """Return the log-loss's derivatives by the scores of one list."""
-    return _log_loss(problem.y, scores, problem.weight)[0][1]
+    g = expit(log_odds) - problem.y
+    return g if problem.weight is None else g * problem.weight
 
 
 def class_contrast(problem: DataProblem) -> Floats:

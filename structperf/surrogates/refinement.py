@@ -58,7 +58,7 @@ def find_start(
 def _sample_for_start(problem: DataProblem) -> Sample | None:
     if not can_sample(problem):
         return None
-    constant = np.full(problem.y.size, constant_model(problem)[problem.n_columns :].sum())
+    constant = float(constant_model(problem)[problem.n_columns :].sum())
     return draw_sample(problem, log_loss_gradient(problem, constant), fewest=_ROWS_FOR_A_START)
 
 
@@ -79,11 +79,9 @@ def sample_near(problem: DataProblem, start: Start, scores: Floats) -> Sample | 
     """Return a sample for both the log-loss and the smooth Δ, given the scores of the start."""
     if problem.objective is None or not can_sample(problem):
         return None
-    d = problem.n_columns
-    log_odds = scores + (start.logistic[d:].sum() - start.w[d:].sum())
-    sample = draw_sample(
-        problem, log_loss_gradient(problem, log_odds), problem.objective(scores)[1]
-    )
+    by_measure, d = problem.objective(scores)[1], problem.n_columns
+    cut = start.logistic[d:].sum() - start.w[d:].sum()
+    sample = draw_sample(problem, by_measure, log_loss_gradient(problem, scores + cut))
     return sample if sample and sample.problem.objective is not None else None
 
 

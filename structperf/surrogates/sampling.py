@@ -23,6 +23,7 @@ _RESCALINGS = 3  # which bring the sum of the chances near the size although non
 # The sample is a copy, so on large data it is held to this share of the rows, or this many.
 _SHARE_OF_MANY, _ALWAYS_ALLOWED = 1 / 16, 8192
 _ROWS_A_PARAMETER = 20  # the fewest that give the sample about the curvature of all rows
+_MOST_A_PARAMETER = 4000  # past which more rows bring the sample's minimum little nearer
 # A row is sure to be drawn if its gradient is at least this share of a typical one.
 _SURE = 0.5
 _EVEN_SHARE = 0.1  # of the sample is spread evenly within each class, which bounds the weights
@@ -36,10 +37,10 @@ class Sample(NamedTuple):
 
 
 def can_sample(problem: DataProblem) -> bool:
-    """Say whether the rows are in memory, form one list, and are many enough."""
+    """Say whether the rows can be copied, form one list, and are many enough."""
     n = problem.y.shape[0]
     return (
-        isinstance(problem, MemoryProblem)
+        problem.holds_rows
         and not problem.n_queries
         and n >= _FEWEST_ROWS
         and n * problem.n_parameters >= _FEWEST_VALUES
@@ -55,7 +56,6 @@ def draw_sample(
     No seed is needed: rows are drawn at even steps of their
     summed chances.
     """
-    assert isinstance(problem, MemoryProblem)
     y, n = problem.y, problem.y.size
     for g in gradients:
         np.abs(g, out=g)
@@ -63,7 +63,7 @@ def draw_sample(
         g *= g.sum() / (_SURE * float(g @ g) or 1.0)
         chance = np.maximum(gradients[0], g, out=gradients[0])
     np.minimum(chance, 1, out=chance)
-    most = max(_SHARE_OF_MANY * n, _ALWAYS_ALLOWED)
+    most = max(min(_SHARE_OF_MANY * n, _MOST_A_PARAMETER * problem.n_parameters), _ALWAYS_ALLOWED)
     size = min(max(float(chance.sum()), _CHEAP_SHARE * n), most)
     if not fewest * problem.n_parameters <= size <= _LARGEST_SHARE * n or not chance.any():
         return None
@@ -76,14 +76,14 @@ def draw_sample(
     if problem.weight is not None:
         chance *= problem.weight > 0
 
-    rows = np.flatnonzero(np.diff((np.cumsum(chance) + 0.5).astype(np.int32), prepend=0))
+    rows = np.flatnonzero(np.diff(np.cumsum(chance).astype(np.int32), prepend=np.int32(0)))
     target = problem.target.take(rows)
     weight = (1.0 if target.weight is None else target.weight) / chance[rows]
     drawn = np.bincount(target.y, weight, minlength=2)
     if not drawn.all():
         return None
     weight *= (problem.class_sizes[::-1] / drawn)[target.y.astype(np.intp)]
-    block = problem.block.take(rows)
+    block = problem.rows_in_memory(rows)
     block.weight = weight
     target = replace(target, weight=weight)
     return Sample(MemoryProblem(block, problem.loss, problem.has_intercept, target), rows)

@@ -41,7 +41,10 @@ class Objective:
             raise NotImplementedError
         sums, slopes = zip(*self.terms(self.target.y, scores, self.target.weight), strict=True)
         value, by_sums = self.from_sums(np.array(sums))
-        return value, by_sums @ np.array(slopes)
+        gradient = by_sums[0] * slopes[0]
+        for by_sum, slope in zip(by_sums[1:], slopes[1:], strict=True):
+            gradient += by_sum * slope
+        return value, gradient
 
     def from_sums(self, sums: Floats) -> tuple[float, Floats]:
         """Return the smooth Δ, and its derivatives by the sums of ``terms``."""
