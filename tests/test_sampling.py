@@ -27,7 +27,8 @@ def test_sums_over_the_sample_estimate_those_over_all_rows(weighted):
     problem = MemoryProblem(Block(X, y, weight), get_loss("f1"), True)
     w = np.r_[1, 1, np.zeros(10), -4]
 
-    sample = sampling.draw_sample(problem, log_loss_gradient(problem, problem.scores(w)))
+    chance = sampling.importance(log_loss_gradient(problem, problem.scores(w)))
+    sample = sampling.weighted_sample(problem, *sampling.draw_rows(problem, chance))
 
     assert sample.rows.size < 0.1 * y.size
     assert (sample.problem.weight > 0).all()

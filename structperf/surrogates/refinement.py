@@ -22,7 +22,13 @@ from structperf.surrogates.logistic import (
     log_loss_gradient,
     logistic_preconditioner,
 )
-from structperf.surrogates.sampling import Sample, can_sample, draw_sample
+from structperf.surrogates.sampling import (
+    Sample,
+    can_sample,
+    draw_rows,
+    importance,
+    weighted_sample,
+)
 from structperf.surrogates.selection import with_chosen_features
 
 # A logistic fit to this many sampled rows for each parameter is within about 0.07 of the log-odds
@@ -50,16 +56,19 @@ def find_start(
     """Fit the logistic model under the penalty, from a ``guess`` of it if there is one."""
     preconditioner = preconditioner or logistic_preconditioner(problem, settings.C)
     settings = with_chosen_features(problem, settings, preconditioner)
-    sample = _sample_for_start(problem) if guess is None else None
-    fit = fit_logistic(sample.problem if sample else problem, settings, preconditioner, guess)
+    rows = _rows_for_start(problem) if guess is None else problem
+    fit = fit_logistic(rows, settings, preconditioner, guess)
+    del rows  # which may be a copy
     return start_at(problem, settings, fit, preconditioner)
 
 
-def _sample_for_start(problem: DataProblem) -> Sample | None:
+def _rows_for_start(problem: DataProblem) -> DataProblem:
     if not can_sample(problem):
-        return None
+        return problem
     constant = float(constant_model(problem)[problem.n_columns :].sum())
-    return draw_sample(problem, log_loss_gradient(problem, constant), fewest=_ROWS_FOR_A_START)
+    drawn = draw_rows(problem, importance(log_loss_gradient(problem, constant)), _ROWS_FOR_A_START)
+    sample = weighted_sample(problem, *drawn)
+    return sample.problem if sample else problem
 
 
 def start_at(
@@ -79,9 +88,11 @@ def sample_near(problem: DataProblem, start: Start, scores: Floats) -> Sample | 
     """Return a sample for both the log-loss and the smooth Δ, given the scores of the start."""
     if problem.objective is None or not can_sample(problem):
         return None
-    by_measure, d = problem.objective(scores)[1], problem.n_columns
+    chance, d = importance(problem.objective(scores)[1]), problem.n_columns
     cut = start.logistic[d:].sum() - start.w[d:].sum()
-    sample = draw_sample(problem, by_measure, log_loss_gradient(problem, scores + cut))
+    np.maximum(chance, importance(log_loss_gradient(problem, scores + cut)), out=chance)
+    rows, chance = draw_rows(problem, chance)
+    sample = weighted_sample(problem, rows, chance)
     return sample if sample and sample.problem.objective is not None else None
 
 

@@ -47,26 +47,27 @@ def can_sample(problem: DataProblem) -> bool:
     )
 
 
-def draw_sample(
-    problem: DataProblem, *gradients: Floats, fewest: int = _ROWS_A_PARAMETER
-) -> Sample | None:
-    """Return a sample for functions with these gradients by the scores, if a small one serves.
+def importance(gradient: Floats) -> Floats:
+    """Turn a function's gradient by the scores into the rows' chances of being drawn, in place."""
+    size = np.abs(gradient, out=gradient)
+    size /= size.max() or 1.0
+    size *= size.sum() / (_SURE * float(size @ size) or 1.0)
+    return np.minimum(size, 1, out=size)
 
-    It has at least ``fewest`` rows for each parameter. The gradients are overwritten.
-    No seed is needed: rows are drawn at even steps of their
-    summed chances.
+
+def draw_rows(
+    problem: DataProblem, chance: Floats, fewest: int = _ROWS_A_PARAMETER
+) -> tuple[Indices, Floats]:
+    """Return rows and their chances, or none unless a small sample has ``fewest`` a parameter.
+
+    ``chance`` is rescaled in place. No seed is needed, as the rows are drawn at even steps of
+    their summed chances.
     """
     y, n = problem.y, problem.y.size
-    for g in gradients:
-        np.abs(g, out=g)
-        g /= g.max() or 1.0
-        g *= g.sum() / (_SURE * float(g @ g) or 1.0)
-        chance = np.maximum(gradients[0], g, out=gradients[0])
-    np.minimum(chance, 1, out=chance)
     most = max(min(_SHARE_OF_MANY * n, _MOST_A_PARAMETER * problem.n_parameters), _ALWAYS_ALLOWED)
     size = min(max(float(chance.sum()), _CHEAP_SHARE * n), most)
     if not fewest * problem.n_parameters <= size <= _LARGEST_SHARE * n or not chance.any():
-        return None
+        return np.empty(0, dtype=np.intp), np.empty(0)
     for _ in range(_RESCALINGS):
         chance *= size / chance.sum()
         np.minimum(chance, 1, out=chance)
@@ -75,10 +76,14 @@ def draw_sample(
         np.maximum(chance, min(1.0, _EVEN_SHARE * size / count), out=chance, where=members)
     if problem.weight is not None:
         chance *= problem.weight > 0
-
     rows = np.flatnonzero(np.diff(np.cumsum(chance).astype(np.int32), prepend=np.int32(0)))
+    return rows, chance[rows]
+
+
+def weighted_sample(problem: DataProblem, rows: Indices, chance: Floats) -> Sample | None:
+    """Return the problem on drawn rows, each class weighing what it did; None if one is absent."""
     target = problem.target.take(rows)
-    weight = (1.0 if target.weight is None else target.weight) / chance[rows]
+    weight = (1.0 if target.weight is None else target.weight) / chance
     drawn = np.bincount(target.y, weight, minlength=2)
     if not drawn.all():
         return None
