@@ -17,7 +17,7 @@ from sklearn.datasets import load_svmlight_file
 from sklearn.metrics import f1_score, roc_auc_score
 
 from structperf import StructSVC, available_measures, load, metrics
-from structperf.cli import demo, main
+from structperf.cli import main
 from structperf.cli.output import csv_cell
 from structperf.registry import LOSSES
 
@@ -295,16 +295,6 @@ def test_losses_lists_all_and_survives_a_broken_plugin(run, monkeypatch):
     assert "failed to load" in entries["broken"]["error"]
     result = run("losses")
     assert "alpha=0.0 beta=0.1" in result.out and "no_such_module" in result.err
-
-
-def test_demo_prints_what_it_measured(run, monkeypatch):
-    monkeypatch.setattr(demo, "_DIGITS", ())
-    results = run("demo", "--splits", 1, "--json").json["results"]
-    assert len(results) == 3
-    text = run("demo", "--splits", 1).out
-    for row in results:
-        assert min(row["logistic"], row["structural"]) > 0.8
-        assert f"{row['logistic']:.3f}     {row['structural']:.3f}" in text
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,7 @@ def test_memory_does_not_grow_with_the_file(run, loans, chunked, monkeypatch):
         run("predict", "new.csv", "m.json", "--keep", "id", "--reasons", 2, "-o", "out.csv")
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < 1.3 * peaks[1]
+    assert peaks[2] - peaks[1] < 50 * 140 * len(loans)  # a row's id alone takes more bytes
 
 
 def coded(estimator):
@@ -143,6 +143,12 @@ def test_a_model_saved_from_python_scores_a_file(run, name):
     run("evaluate", "new.csv", "m.json", error="name the true labels with --target")
     report = run("evaluate", "new.csv", "m.json", "--target", "y", "--resamples", 2, "--json").json
     assert report["n_rows"] == 60
+
+
+def test_a_gap_is_no_new_category_to_a_model_from_python(run):
+    sp.save(SAVED["pipeline"][0].fit(messy.X, messy.Y), "m.json")
+    messy.X.to_csv("new.csv", index=False)
+    assert run("predict", "new.csv", "m.json").err == ""
 
 
 def test_a_model_without_column_names_is_refused(run):

@@ -60,9 +60,10 @@ def load_file_model(path: str) -> FileModel:
     numbers, texts = [], []
     for name, known in input_columns(model).items():
         spelt = holds_text(known)
-        if spelt or (known and isinstance(known[0], bool | np.bool_)):
-            keys = [str(value).strip() if spelt else str(value).lower() for value in known or ()]
-            texts.append(_KnownColumn(name, keys, spelt, tuple(known or ())))
+        if known and (spelt or isinstance(known[0], bool | np.bool_)):
+            values = (*known, "")  # what an empty cell means is the model's own affair
+            keys = [str(value).strip() if spelt else str(value).lower() for value in values]
+            texts.append(_KnownColumn(name, keys, spelt, values))
         else:
             numbers.append(NumberColumn(name, 0.0, 0.0, 1.0))
     labels = _labels(model)

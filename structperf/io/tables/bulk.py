@@ -7,7 +7,8 @@ stops, and the ``csv`` module goes on from there; so the result never depends on
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Generator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
+from contextlib import suppress
 
 import duckdb
 import numpy as np
@@ -21,11 +22,11 @@ from structperf.io.tables.table import Field, Table
 _READ_CSV = """
     read_csv($path, auto_detect = false, header = false, skip = $skip, columns = $columns,
              delim = $separator, quote = $quote, escape = $quote, comment = '',
-             nullstr = $missing, force_not_null = $texts,
              compression = $compression, hive_partitioning = false, buffer_size = 4000000)
 """
 _COMPRESSIONS = {"": "none", ".gz": "gzip"}
 _MISSING = ", ".join(f"'{word}'" for word in sorted(cells.MISSING))
+_GAP_WORDS = cells.COMMON_MISSING - {"", "nan", "NaN"}
 # DuckDB would read 10_2 as 102, +-1 as -1 and nan(1) as NaN. Each pattern starts with a plain
 # character, which makes the search quick.
 _LAX_NUMBERS = {b"_": rb"_(?<=\d_)\d", b"+": rb"\+-", b"(": rb"\((?<=[nN][aA][nN]\()"}
@@ -42,72 +43,77 @@ def read_regular_rows(
     if source.encoding != "utf-8" or source.compression not in _COMPRESSIONS:
         return 0, False
     n_lines, is_lax = _scan(source)
-    typed = {field.at for field in fields if not is_lax}
-    typed -= {field.at for field in fields if not field.numbers or field.decimal == ","}
-    columns = {f"c{at}": "DOUBLE" if at in typed else "VARCHAR" for at in range(len(table.columns))}
-    texts = [name for name, kind in columns.items() if kind == "VARCHAR"]
-    try:
-        with database.connect() as connection:
-            coded = _make_enums(connection, table, [f.at for f in fields if not f.numbers])
-            expressions = [_expression(field, typed, coded) for field in fields]
-            expressions += [f"if(try_cast(c{at} AS e{at}) IS NULL, c{at}, NULL)" for at in coded]
-            for chunk in database.select(
-                connection,
-                expressions,
-                _READ_CSV if texts else _READ_CSV.replace("force_not_null = $texts,", ""),
-                path=database.literal(source.path),
-                skip=n_skipped,
-                columns=columns,
-                missing=sorted(cells.COMMON_MISSING),
-                separator=table.separator,
-                quote='"' * table.quoting,
-                compression=_COMPRESSIONS[source.compression],
-                **({"texts": texts} if texts else {}),
-            ):
-                others = dict(zip(coded, chunk[len(fields) :], strict=True))
-                chunk = [
-                    column if field.numbers else _with_others(column, others.get(field.at))
-                    for field, column in zip(fields, chunk, strict=False)
-                ]
+    head = list(table.head({str(at): field.at for at, field in enumerate(fields)}).values())
+    # DuckDB is quickest where it parses a column as doubles, but then fails on a word such as NA.
+    typed = {field.at for field in fields if not is_lax} - {
+        field.at
+        for field, first in zip(fields, head, strict=True)
+        if not field.numbers or field.decimal == "," or not _GAP_WORDS.isdisjoint(first)
+    }
+    for doubles in (typed, set()) if typed else (typed,):
+        n_read = 0
+        with suppress(duckdb.Error), database.connect() as connection:
+            for chunk in _select(connection, table, n_skipped, fields, head, doubles):
                 if _may_have_a_blank_row(chunk):
                     return n_rows, False
-                yield chunk
-                n_rows += len(chunk[0])
-    except duckdb.Error:
-        return n_rows, False
-    return n_rows, n_skipped + n_rows == n_lines
+                if (n_read := n_read + len(chunk[0])) > n_rows:
+                    yield [column[n_rows - n_read :] for column in chunk]
+                    n_rows = n_read
+            return n_rows, n_skipped + n_rows == n_lines
+    return n_rows, False
 
 
-def _make_enums(
-    connection: duckdb.DuckDBPyConnection, table: Table, places: list[int]
-) -> list[int]:
-    """Name the texts of the columns that repeat theirs, so that cells come as codes."""
-    coded = []
-    for at, column in zip(
-        places, table.head({str(at): at for at in places}).values(), strict=False
+def _select(
+    connection: duckdb.DuckDBPyConnection,
+    table: Table,
+    n_skipped: int,
+    fields: Sequence[Field],
+    head: Sequence[Column],
+    typed: Collection[int],
+) -> Iterator[list[Column]]:
+    """Yield the fields. A column that repeats its texts in the ``head`` comes as codes."""
+    coded: list[int] = []
+    for field, first in zip(fields, head, strict=True):
+        if not field.numbers and field.at not in coded and 2 * len(set(first)) < len(first):
+            names = [list(dict.fromkeys(first))]
+            connection.execute(f"CREATE TYPE e{field.at} AS ENUM (SELECT unnest(?))", names)
+            coded.append(field.at)
+    expressions = [_expression(field, typed, coded) for field in fields]
+    expressions += [f"if(try_cast(c{at} AS e{at}) IS NULL, c{at}, NULL)" for at in coded]
+    for chunk in database.select(
+        connection,
+        expressions,
+        _READ_CSV,
+        path=database.literal(table.source.path),
+        skip=n_skipped,
+        columns={f"c{n}": "DOUBLE" if n in typed else "VARCHAR" for n in range(len(table.columns))},
+        separator=table.separator,
+        quote='"' * table.quoting,
+        compression=_COMPRESSIONS[table.source.compression],
     ):
-        if 2 * len(texts := pd.unique(column).tolist()) < len(column):
-            connection.execute(f"CREATE TYPE e{at} AS ENUM (SELECT unnest(?))", [texts])
-            coded.append(at)
-    return coded
+        others = dict(zip(coded, chunk[len(fields) :], strict=True))
+        yield [
+            column if field.numbers else _with_others(column, others.get(field.at))
+            for field, column in zip(fields, chunk, strict=False)
+        ]
 
 
 def _with_others(column: Column, others: Column | None) -> Column:
     """Put into a coded column the texts that the first rows did not show."""
     if others is None or not (unknown := column.codes < 0).any():
         return column
-    new_codes, texts = pd.factorize(others[unknown])
+    new_codes, texts = pd.factorize(pd.Series(others[unknown], dtype=object).fillna(""))
     codes = column.codes.astype(np.intp)
     codes[unknown] = len(column.categories) + new_codes
     return pd.Categorical.from_codes(codes, pd.Index([*column.categories, *texts], dtype=object))
 
 
 def _expression(field: Field, typed: Collection[int], coded: Collection[int]) -> str:
-    cell = f"c{field.at}"
+    if field.at in typed:
+        return f"coalesce(c{field.at}, 'nan'::DOUBLE)"
+    cell = f"coalesce(c{field.at}, '')"
     if not field.numbers:
         return f"try_cast({cell} AS e{field.at})" if field.at in coded else cell
-    if field.at in typed:
-        return f"coalesce({cell}, 'nan'::DOUBLE)"
     plain = f"NOT (contains({cell}, '_') OR contains({cell}, '+-') OR contains({cell}, '('))"
     number = cell
     if field.decimal == ",":
@@ -140,7 +146,7 @@ def _scan(source: Source) -> tuple[int, bool]:
         while block := file.read(1 << 20) + file.readline(MAX_LINE):
             if not block.isascii():
                 block.decode()
-            n_lines += np.count_nonzero(np.frombuffer(last := block, np.uint8) == ord("\n"))
+            n_lines += int(np.count_nonzero(np.frombuffer(last := block, np.uint8) == ord("\n")))
             is_lax = is_lax or any(
                 c in block and re.search(p, block) for c, p in _LAX_NUMBERS.items()
             )

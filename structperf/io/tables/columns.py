@@ -78,12 +78,12 @@ class TextCoder:
             for at, text in zip(place_of.tolist(), texts, strict=True)
         ]
         merged, values = pd.factorize(np.array(found, dtype=object))
-        return pd.Categorical.from_codes(merged[codes], pd.Index(values, dtype=object))
+        return pd.Categorical.from_codes(merged[codes], pd.Index(values.tolist()))
 
-    def remarks(self, effect: str) -> Iterator[tuple[str, str]]:
-        """Yield the column's name with each remark. ``effect`` is that of an unseen category."""
-        name = self.column.name
-        if self._n_empty:
+    def remarks(self, one_hot: bool) -> Iterator[tuple[str, str]]:
+        """Yield the column's name with each remark."""
+        name, effect = self.column.name, ", which adds nothing to the score" * one_hot
+        if self._n_empty and one_hot:
             yield name, f"took {count(self._n_empty, 'empty cell')} as a category of their own"
         if self._n_unseen:
             examples = listing(self._examples[:3]) + ", ..." * (len(self._examples) > 3)

@@ -14,7 +14,8 @@ def settle_marks(
     """Return each column's mark, or None if nothing tells it.
 
     A column's own cells come first, then the mark that the user has ``given``, then a mark that
-    other columns show against what is ``known`` from training, and then what is known.
+    other columns show against what is ``known`` from training, then what is known, and last the one
+    mark that all other columns show.
     """
     evident, news = {}, set()
     for name, column in columns.items():
@@ -28,4 +29,6 @@ def settle_marks(
             if mark != known.get(name) and (name in known or has_comma):
                 news.add(mark)
     usual = given or (news.pop() if len(news) == 1 else None)
-    return {name: evident.get(name) or usual or known.get(name) for name in columns}
+    shown = set(evident.values())
+    last = shown.pop() if len(shown) == 1 else None
+    return {name: evident.get(name) or usual or known.get(name, last) for name in columns}

@@ -100,7 +100,7 @@ class FramePreprocessing(TablePreprocessing):
 class TableCoder:
     """Transforms one chunk after another, and counts what is worth a remark."""
 
-    _fills, _unseen = True, ", which adds nothing to the score"
+    _fills = True
 
     def __init__(self, description: TablePreprocessing) -> None:
         self._names = [column.name for column in description.numbers]
@@ -129,7 +129,7 @@ class TableCoder:
         return X.toarray() if dense else X
 
     def report(self, report: Report) -> None:
-        texts = (text.remarks(self._unseen) for text in self._texts)
+        texts = (text.remarks(self._fills) for text in self._texts)
         for name, remark in chain(self._numbers.remarks(self._fills), *texts):
             report(f"column {quote(name)}: {remark}")
 
@@ -147,7 +147,7 @@ class TableCoder:
 
 
 class FrameCoder(TableCoder):
-    _fills, _unseen = False, ""
+    _fills = False
 
     def __init__(self, description: FramePreprocessing) -> None:
         super().__init__(description)
