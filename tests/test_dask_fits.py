@@ -242,6 +242,9 @@ MOVES = {
     "merge": lambda frame: frame.merge(
         dd.from_pandas(pd.DataFrame({"shop": range(9), "size": 1}), npartitions=3), on="shop"
     ),
+    "broadcast": lambda frame: frame.merge(
+        dd.from_pandas(pd.DataFrame({"shop": range(9)}), npartitions=2), on="shop", broadcast=True
+    ),
 }
 
 
@@ -251,7 +254,7 @@ def moved_frame(move):
     return MOVES[move](dd.from_pandas(frame, npartitions=4))
 
 
-@pytest.mark.parametrize("move", ["index", "merge"])
+@pytest.mark.parametrize("move", ["index", "merge", "broadcast"])
 def test_arrays_that_are_shuffled_apart_are_reported(move):
     frame = moved_frame(move)
     X, y = frame[["a", "b"]], frame["y"]

@@ -8,7 +8,7 @@ from collections.abc import Sequence, Sized
 from typing import Any
 
 # Dask's names for the tasks that move a frame's rows. Those of arrays keep to a given order.
-_SHUFFLE = re.compile(r"(disk|task|simple|p2p)shuffle-|hashjoinp2p-")
+_SHUFFLE = re.compile(r"(disk|task|simple|p2p)shuffle-|(hashjoinp2p|broadcastjoin)-")
 
 
 def warn_if_shuffled_apart(columns: Sequence[Any], parts: Sequence[Sequence[Any]]) -> None:
@@ -19,7 +19,7 @@ def warn_if_shuffled_apart(columns: Sequence[Any], parts: Sequence[Sequence[Any]
     in the arrays says which rows belong together, so they cannot be put right.
     """
     found = {
-        _shuffles(runs)
+        shuffles(runs)
         for column, runs in zip(columns, parts, strict=True)
         if runs or isinstance(column, Sized)
     }
@@ -32,6 +32,10 @@ def warn_if_shuffled_apart(columns: Sequence[Any], parts: Sequence[Sequence[Any]
         )
 
 
-def _shuffles(runs: Sequence[Any]) -> frozenset[str]:
-    names = {key[0] for key in runs[0].dask if isinstance(key, tuple)} if runs else set()
-    return frozenset(filter(_SHUFFLE.match, names))
+def shuffles(runs: Sequence[Any]) -> frozenset[str]:
+    """Return the names of the tasks that move rows on their way to these delayed runs."""
+    return frozenset(filter(_SHUFFLE.match, task_names(runs)))
+
+
+def task_names(runs: Sequence[Any]) -> set[str]:
+    return {str(key[0]) for key in runs[0].dask if isinstance(key, tuple)} if runs else set()

@@ -11,15 +11,19 @@ import pandas as pd
 from scipy import sparse
 
 from structperf._lazy import is_collection
-from structperf._lazy.order import warn_if_shuffled_apart
+from structperf._lazy.order import shuffles, task_names, warn_if_shuffled_apart
 from structperf._typing import Matrix
 
 
 def row_parts(collection: Any) -> list[Any]:
     """Return one delayed object for each run of rows, with all its columns."""
-    # Optimising renames tasks, so a source that X and y share would be computed twice.
-    parts = collection.to_delayed(optimize_graph=False)
+    parts = _delayed(collection)
     if isinstance(parts, list):
+        # Simplifying hands the choice of columns to the reader. It would also give each column a
+        # shuffle of its own, and scores are joined to their frame partition by partition.
+        if _reads_parquet(parts) and not shuffles(parts):
+            narrow = _delayed(collection.simplify())
+            return narrow if len(narrow) == len(parts) else parts
         return parts
     if parts.ndim not in (1, 2):
         raise ValueError(f"expected a Dask array of 1 or 2 dimensions, got {parts.ndim}")
@@ -27,11 +31,38 @@ def row_parts(collection: Any) -> list[Any]:
     return [row[0] if row.size == 1 else dask.delayed(_side_by_side)(*row) for row in rows]
 
 
+def matched_parts(columns: Sequence[Any]) -> list[list[Any]]:
+    """Return the :func:`row_parts` of columns that belong together; none for one in memory."""
+    parts = [row_parts(column) if is_collection(column) else [] for column in columns]
+    warn_if_shuffled_apart(columns, parts)
+    places = [i for i, runs in enumerate(parts) if runs]
+    frames = [columns[i] for i in places]
+    moves = {shuffles(parts[i]) for i in places}
+    if (
+        len(moves) != 1
+        or not all(hasattr(frame, "map_partitions") for frame in frames)
+        or len({frame.npartitions for frame in frames}) > 1
+        or not (all(moves) and _reads_parquet(parts[places[0]]))
+    ):
+        return parts
+    # Simplified as one, columns of a shuffled frame share a shuffle of only those in use.
+    options = {"meta": (None, object), "enforce_metadata": False, "align_dataframes": False}
+    tuples = _delayed(frames[0].map_partitions(_together, *frames[1:], **options).simplify())
+    if len(shuffles(tuples)) == len(moves.pop()):
+        for entry, place in enumerate(places):
+            parts[place] = [run[entry] for run in tuples]
+    return parts
+
+
 def feature_parts(X: Any) -> list[Any]:
     """Return the :func:`row_parts` of a matrix."""
+    check_matrix(X)
+    return row_parts(X)
+
+
+def check_matrix(X: Any) -> None:
     if X.ndim != 2:
         raise ValueError(f"Expected 2D array, got a {X.ndim}D Dask collection. Reshape your data")
-    return row_parts(X)
 
 
 def header(X: Any, n_columns: int) -> Matrix:
@@ -41,9 +72,7 @@ def header(X: Any, n_columns: int) -> Matrix:
 
 def gather(columns: Sequence[Any]) -> tuple[Any, ...]:
     """Compute the Dask collections among the columns, and pass the others through."""
-    lazy = [row_parts(column) if is_collection(column) else [] for column in columns]
-    warn_if_shuffled_apart(columns, lazy)
-    (parts,) = dask.compute(lazy)
+    (parts,) = dask.compute(matched_parts(columns))
     return tuple(
         stacked(*found) if found else column for column, found in zip(columns, parts, strict=True)
     )
@@ -61,6 +90,19 @@ def stacked(*parts: Any) -> Any:
         return sparse.vstack([sparse.csr_array(part) for part in filled], format="csr")
     masked = any(isinstance(part, np.ma.MaskedArray) for part in filled)
     return (np.ma.concatenate if masked else np.concatenate)(filled)
+
+
+def _delayed(collection: Any) -> Any:
+    # Optimising renames tasks, so a source that X and y share would be computed twice.
+    return collection.to_delayed(optimize_graph=False)
+
+
+def _reads_parquet(runs: list[Any]) -> bool:
+    return any(name.startswith("read_parquet") for name in task_names(runs))
+
+
+def _together(*parts: Any) -> tuple[Any, ...]:
+    return parts
 
 
 def _side_by_side(*blocks: Matrix) -> Matrix:

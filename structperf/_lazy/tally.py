@@ -9,8 +9,7 @@ import dask
 import numpy as np
 import pandas as pd
 
-from structperf._lazy.order import warn_if_shuffled_apart
-from structperf._lazy.parts import row_parts, stacked
+from structperf._lazy.parts import matched_parts, stacked
 from structperf._typing import Array, Floats
 
 
@@ -22,13 +21,12 @@ def tally(columns: Sequence[Any]) -> tuple[Array, Array, Floats] | None:
     """
     if any(column.shape[1:] not in ((), (1,)) for column in columns):
         return None
-    parts = [row_parts(column) for column in columns]
+    parts = matched_parts(columns)
     if len(set(map(len, parts))) > 1:
         return None
     tables = dask.compute(*(dask.delayed(_tally)(*row) for row in zip(*parts, strict=True)))
     if any(table is None for table in tables):
         return None
-    warn_if_shuffled_apart(columns, parts)
     truth, predicted, weight = (stacked(*column) for column in zip(*tables, strict=True))
     return truth, predicted, weight
 

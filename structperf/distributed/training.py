@@ -9,9 +9,7 @@ import dask
 import numpy as np
 import pandas as pd
 
-from structperf._lazy import is_collection
-from structperf._lazy.order import warn_if_shuffled_apart
-from structperf._lazy.parts import feature_parts, row_parts, stacked
+from structperf._lazy.parts import check_matrix, matched_parts, stacked
 from structperf._typing import Array, Indices, Matrix
 from structperf.distributed.partitions import Partitions
 from structperf.distributed.problem import spans
@@ -43,10 +41,9 @@ def read_rows(
 
     Rows are matched by position, so the columns may be partitioned in any way or not at all.
     """
-    lazy = {name: row_parts(column) for name, column in columns.items() if is_collection(column)}
-    features = feature_parts(X)
-    runs = [features, *(lazy.get(name, []) for name in columns)]
-    warn_if_shuffled_apart([X, *columns.values()], runs)
+    check_matrix(X)
+    features, *others = matched_parts([X, *columns.values()])
+    lazy = {name: runs for name, runs in zip(columns, others, strict=True) if runs}
     tasks = [dask.delayed(_checked)(part, check) for part in features]
     n_parts = len(tasks)
     tasks += [dask.delayed(_coded)(part, name) for name in lazy for part in lazy[name]]
