@@ -13,20 +13,35 @@ from types import ModuleType
 
 from tabulate import tabulate
 
+from asv_benchmarks.studies import public
+
 ROOT = Path(__file__).resolve().parents[2]
 DOCS = ROOT / "docs"
-DATA = Path(os.environ.get("STRUCTPERF_DATA", ROOT.parent / "shared" / "data"))
 
 
 @cache
 def datasets() -> ModuleType:
-    """Return the data folder's loader, with ``load(name)`` and ``letor_fold(k)``."""
-    spec = importlib.util.spec_from_file_location("real_data", DATA / "load.py")
-    if not (DATA / "load.py").exists() or spec is None or spec.loader is None:
-        raise SystemExit(f"no data sets in {DATA}; set STRUCTPERF_DATA to their folder")
+    """Return the loader in the folder STRUCTPERF_DATA, or else the one of public sources.
+
+    Either has ``names()``, ``load(name)`` and ``letor_fold(k)``.
+    """
+    if not (folder := os.environ.get("STRUCTPERF_DATA")):
+        return public
+    path = Path(folder) / "load.py"
+    spec = importlib.util.spec_from_file_location("real_data", path)
+    if not path.exists() or spec is None or spec.loader is None:
+        raise SystemExit(f"STRUCTPERF_DATA is {folder}, which has no load.py; unset it to fetch")
     module = sys.modules["real_data"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+def available(names: Iterable[str]) -> list[str]:
+    """Return those of the sets that can be loaded, and say which are left out."""
+    names, known = list(names), datasets().names()
+    if absent := sorted(set(names) - set(known)):
+        print(f"left out, as there is no copy: {', '.join(absent)}", file=sys.stderr)
+    return [name for name in names if name in known]
 
 
 def publish(page: str, name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -23,7 +23,7 @@ from sklearn.preprocessing import StandardScaler
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
-from asv_benchmarks.studies.common import DOCS, datasets, publish
+from asv_benchmarks.studies.common import DOCS, available, datasets, publish
 from structperf import StructSVC, get_loss
 from structperf.baselines import ASVM, GreedyPartialAUC, PAUCBoost
 from structperf.metrics import make_scorer, score
@@ -193,13 +193,15 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="a tiny trial that writes nothing")
     args = parser.parse_args()
     n_splits = 2 if args.quick else 10
+    names = available(task.data for task in TASKS)
+    tasks = [task for task in TASKS if task.data in names]
     with parallel_config("loky", n_jobs=1 if args.quick else 2, inner_max_num_threads=1):
         runs = Parallel(verbose=0 if args.quick else 5)(
-            delayed(run_split)(task, seed, args.quick) for task in TASKS for seed in range(n_splits)
+            delayed(run_split)(task, seed, args.quick) for task in tasks for seed in range(n_splits)
         )
     with threadpool_limits(1):
         times = time_ranges(args.quick)
-    results = {task: runs[i * n_splits : (i + 1) * n_splits] for i, task in enumerate(TASKS)}
+    results = {task: runs[i * n_splits : (i + 1) * n_splits] for i, task in enumerate(tasks)}
     areas = {
         task: {name: np.array([100 * run[name].area for run in found]) for name in found[0]}
         for task, found in results.items()
@@ -212,8 +214,8 @@ def main() -> None:
             publish("published.md", name, header, rows)
 
     def by_method(name: str, cell: Any) -> None:
-        rows = [[m, *(cell(t, m) if m in areas[t] else "" for t in TASKS)] for m in METHODS]
-        table(name, ["method", *map(str, TASKS)], rows)
+        rows = [[m, *(cell(t, m) if m in areas[t] else "" for t in tasks)] for m in METHODS]
+        table(name, ["method", *map(str, tasks)], rows)
 
     def difference(task: Task, method: str) -> str:
         paired = areas[task][method] - areas[task]["SVMpAUC"]

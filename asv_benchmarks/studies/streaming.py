@@ -15,7 +15,7 @@ import numpy as np
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
-from asv_benchmarks.studies.common import DATA, datasets, publish
+from asv_benchmarks.studies.common import datasets, publish
 from structperf import StructSVC
 
 
@@ -31,7 +31,7 @@ def tasks(quick: bool) -> Iterator[tuple[Any, ...]]:
     """Yield each task's name, chunk size, training rows and test rows."""
     n = 20_000 if quick else 1_000_000
     yield "Gaussian", n // 100, *standard_problem(n, 0), *standard_problem(n // 2, 1)
-    for name in ("letter", "mammography") if (DATA / "load.py").exists() else ():
+    for name in ("letter", "mammography"):
         data = datasets().load(name)
         X, X_test, y, y_test = train_test_split(
             data.X, data.y == 1, test_size=0.3, stratify=data.y == 1, random_state=0
