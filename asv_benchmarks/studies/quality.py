@@ -16,7 +16,7 @@ from sklearn.model_selection import TunedThresholdClassifierCV, cross_val_predic
 from sklearn.preprocessing import StandardScaler
 
 from asv_benchmarks.benchmarks.common import loss_for
-from asv_benchmarks.studies.common import DOCS, datasets, publish
+from asv_benchmarks.studies.common import DOCS, available, datasets, publish
 from structperf import StructSVC, metrics
 from structperf._typing import Bools, Floats, Matrix
 
@@ -177,6 +177,8 @@ def main() -> None:
 
     rows = []
     for group, tasks in GROUPS.items():
+        if not available([tasks[0].data]):
+            continue
         found = gains if tasks is MAIN else np.diff(run(tasks, ("auto",), SPLITS))[..., 0]
         worst = [f" ({v:+.3f})" if len(tasks) > 1 else "" for v in found.min(axis=0)]
         rows.append([group, *(f"{m:+.3f}{w}" for m, w in zip(found.mean(0), worst, strict=True))])

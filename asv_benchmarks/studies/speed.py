@@ -30,7 +30,7 @@ from asv_benchmarks.benchmarks.common import (
     short_queries,
     standard_problem,
 )
-from asv_benchmarks.studies.common import ROOT, datasets, publish
+from asv_benchmarks.studies.common import ROOT, available, datasets, publish
 from structperf import (
     ConfusionLoss,
     RankingLoss,
@@ -47,12 +47,14 @@ FITS = ("f1", "partial_auc", "average_precision", "precision_at_k")
 
 
 def real_tasks() -> dict[str, tuple[Matrix, Bools]]:
-    credit, news = datasets().load("credit_default"), datasets().load("reuters")
-    topics = {name: news.y[~news.test, news.topics.index(name)] == 1 for name in ("earn", "corn")}
-    return {
-        "`credit_default`": (scale(credit.X), credit.y == 1),
-        **{f"`reuters` {name}": (news.X[~news.test], y) for name, y in topics.items()},
-    }
+    credit = datasets().load("credit_default")
+    tasks = {"`credit_default`": (scale(credit.X), credit.y == 1)}
+    if available(["reuters"]):
+        news = datasets().load("reuters")
+        X, topics = news.X[~news.test], news.y[~news.test] == 1
+        for name in ("earn", "corn"):
+            tasks[f"`reuters` {name}"] = X, topics[:, news.topics.index(name)]
+    return tasks
 
 
 def ratio(ours: partial, theirs: partial, repeat: int = 9) -> str:
@@ -122,6 +124,8 @@ def fits() -> Rows:
         tuned, plain, *ours = (best_times(partial(m.fit, X, y), repeat=repeat)[0] for m in models)
         peers = (tuned, plain, plain, plain)
         yield [label, *(f"{a / b:.2f} ({a:.2f} s)" for a, b in zip(ours, peers, strict=True))]
+    if not available(["mq2008"]):
+        return
     letor = datasets().load("mq2008")
     ours, plain = (
         best_times(call, repeat=4)[0]
@@ -188,7 +192,7 @@ def scaling() -> Rows:
 def calls() -> Rows:
     Cs = (0.01, 0.1, 1, 10, 100)
     yield ["hinge fit", *(f"C = {C}" for C in Cs)]
-    real, letor = real_tasks(), datasets().load("mq2008")
+    real = real_tasks()
     data = {"standard, shift 1.5": standard_problem(10**5, 1.5), **real}
     cases = [
         *product(["standard, shift 1.5"], ("f1", "auc", "partial_auc")),
@@ -196,7 +200,9 @@ def calls() -> Rows:
         *product(list(real)[1:], ["f1"]),
     ]
     fitters = {f"{label}, `{name}`": (StructSVC(name), data[label]) for label, name in cases}
-    fitters["`mq2008`, `ndcg`"] = StructRanker(), (letor.X, letor.y, letor.qid)
+    if available(["mq2008"]):
+        letor = datasets().load("mq2008")
+        fitters["`mq2008`, `ndcg`"] = StructRanker(), (letor.X, letor.y, letor.qid)
     for label, (model, args) in fitters.items():
         cells = []
         for C in Cs:
