@@ -57,6 +57,11 @@ def lazy(X, chunks=UNEVEN):
     return da.from_array(X, chunks=(chunks, *X.shape[1:]))
 
 
+def problem_of(loss, X, y, weight):
+    columns = {"sample_weight": weight, "amount": None, "cost": None}
+    return StructSVC()._problem(loss, X, y, None, **columns)[1]
+
+
 def assert_same_fit(spread, local):
     assert spread.objective_ == pytest.approx(local.objective_, rel=local.tol)
 
@@ -91,8 +96,8 @@ def test_every_cut_is_as_violated_as_in_memory(name):
     loss, rng = get_loss(name), np.random.default_rng(0)
     weights = [None, rng.integers(0, 3, y.size), rng.random(y.size)]
     for weight in weights[: 3 if loss.supports_weights else 1]:
-        local = StructSVC()._problem(loss, X, y, weight)
-        spread = StructSVC()._problem(loss, lazy(X), y, weight)
+        local = problem_of(loss, X, y, weight)
+        spread = problem_of(loss, lazy(X), y, weight)
         size = local.n_features
         for w in (np.zeros(size), np.eye(size)[0], *rng.normal(0, [[0.1], [1], [5]], (3, size))):
             for margin in (0.0, 1.0):
@@ -110,7 +115,7 @@ def test_only_scores_that_can_matter_are_sent(name, most, monkeypatch):
     rng = np.random.default_rng(0)
     y = rng.random(40_000) < 0.05
     X = rng.standard_normal((y.size, 2)) + 3 * y[:, None] - 1.5
-    problem = StructSVC()._problem(get_loss(name), lazy(X, 5000), y, None)
+    problem = problem_of(get_loss(name), lazy(X, 5000), y, None)
     fetched, fetch = [], Partitions.fetch
     monkeypatch.setattr(Partitions, "fetch", lambda p: fetched.append(fetch(p)) or fetched[-1])
     problem.cut(np.ones(problem.n_features))
