@@ -33,8 +33,8 @@ class SmoothedArea:
         )
         slopes = []
         for place, passed in zip(self._places, (self._width, -inside * self._pos), strict=True):
-            pull = np.convolve(passed, _KERNEL, "valid") / (_STEP * place.size)
-            slopes.append(np.interp(place, np.arange(pull.size), pull))
+            slope = np.convolve(passed, _KERNEL, "valid") / (_STEP * place.size)
+            slopes.append(np.interp(place, np.arange(slope.size), slope))
         return np.concatenate(slopes)
 
 

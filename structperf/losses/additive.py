@@ -14,8 +14,8 @@ from scipy.special import gammaln
 from structperf._typing import Array, Floats
 from structperf.losses.additive_search import (
     MAX_EXAMINED,
+    Credit,
     Plan,
-    Worth,
     plan_for_both,
     plan_for_rank,
 )
@@ -87,9 +87,9 @@ class RankingLoss(ListLoss):
     def order_delta(self, ranked: Array) -> float:
         rank = np.flatnonzero(ranked).astype(np.float64) + 1
         i = np.arange(1.0, rank.size + 1)
-        worth = partial(self._worth, rank.size, ranked.size)
-        ideal = float(worth(i, i).sum())
-        share = self._share(float(worth(i, rank).sum()), ideal)
+        credit = partial(self._credit, rank.size, ranked.size)
+        ideal = float(credit(i, i).sum())
+        share = self._share(float(credit(i, rank).sum()), ideal)
         return 1 - share if ideal > 0 else 0.0
 
     def score(self, y: Array, output: Array, weight: Floats | None = None) -> float:
@@ -103,7 +103,7 @@ class RankingLoss(ListLoss):
         order, first, before, size = tie_blocks(output, weight)
         found = np.add.reduceat((y * (1.0 if weight is None else weight))[order], first)
         hits = np.cumsum(found) - found
-        worth = partial(self._worth, int(found.sum()), int(size.sum()))
+        credit = partial(self._credit, int(found.sum()), int(size.sum()))
 
         # Unless i depends on the order of a run, each of its ranks is relevant with one chance.
         shuffled = (found > 1) & (found < size) & self._uses_i
@@ -114,15 +114,15 @@ class RankingLoss(ListLoss):
         total = 0.0
         if run.size:
             i = hits[run] + np.minimum(step, found[run])
-            total += float(worth(i, before[run] + step) @ (found / size)[run])
+            total += float(credit(i, before[run] + step) @ (found / size)[run])
         if found[shuffled] @ (size - found)[shuffled] > MAX_EXAMINED:
             raise ValueError(
                 f"{self!r} cannot average over more than {MAX_EXAMINED:,} pairs of tied rows"
             )
         for counts in zip(*(x[shuffled] for x in (hits, before, found, size)), strict=True):
-            total += _shuffled_sum(worth, *map(int, counts))
+            total += _shuffled_sum(credit, *map(int, counts))
         i = np.arange(1.0, found.sum() + 1)
-        return self._share(total, float(worth(i, i).sum()))
+        return self._share(total, float(credit(i, i).sum()))
 
     def _share(self, total: float, ideal: float) -> float:
         if total > ideal * (1 + 1e-7):
@@ -132,7 +132,7 @@ class RankingLoss(ListLoss):
             )
         return min(total / ideal, 1.0) if ideal > 0 else 0.0
 
-    def _worth(self, n_pos: int, n: int, i: Floats, rank: Floats) -> Floats:
+    def _credit(self, n_pos: int, n: int, i: Floats, rank: Floats) -> Floats:
         # Copies, so that f may write to its arguments.
         given = {"rank": rank.copy(), "n_pos": float(n_pos), "n": float(n)}
         if self._uses_i:
@@ -167,7 +167,7 @@ class RankingLoss(ListLoss):
         plan = self._plans.get((n_pos, n_neg))
         if plan is None:
             make = plan_for_both if self._uses_i else plan_for_rank
-            plan = make(partial(self._worth, n_pos, n_pos + n_neg), n_pos, n_neg)
+            plan = make(partial(self._credit, n_pos, n_pos + n_neg), n_pos, n_neg)
             if self._kept > _MAX_KEPT:
                 self._plans, self._kept = {}, 0
             self._plans[n_pos, n_neg] = plan
@@ -198,8 +198,8 @@ def _read_roles(f: Callable[..., ArrayLike]) -> tuple[list[str], dict[str, str]]
     return roles[:n_positional], dict(list(keywords.items())[n_positional:])
 
 
-def _shuffled_sum(worth: Worth, hits: int, before: int, n_pos: int, size: int) -> float:
-    """Return the mean worth of a shuffled run that has ``hits`` of ``before`` rows above it."""
+def _shuffled_sum(credit: Credit, hits: int, before: int, n_pos: int, size: int) -> float:
+    """Return the mean credit of a shuffled run that has ``hits`` of ``before`` rows above it."""
     n_neg = size - n_pos
     log_factorial = gammaln(np.arange(1.0, size + 2))
 
@@ -219,6 +219,6 @@ def _shuffled_sum(worth: Worth, hits: int, before: int, n_pos: int, size: int) -
         likely = np.flatnonzero((log_chance(earlier[[0, -1]], places) > -50).any(axis=0))
         above = places[likely[0] : likely[-1] + 1]
         chance = np.exp(log_chance(earlier, above))
-        values = worth(hits + earlier + 1.0, before + earlier + 1.0 + above)
+        values = credit(hits + earlier + 1.0, before + earlier + 1.0 + above)
         total += float(((chance * values).sum(axis=1) / chance.sum(axis=1)).sum())
     return total

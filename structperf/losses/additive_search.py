@@ -13,8 +13,8 @@ from structperf.oracles.base import ListOracle
 from structperf.oracles.graded import GainOracle
 from structperf.oracles.interleave import CallbackOracle, ProductOracle, TableOracle
 
-# worth(i, rank): what the i-th relevant row earns at that rank. Both count from 1 and broadcast.
-Worth = Callable[[Floats, Floats], Floats]
+# credit(i, rank): what the i-th relevant row earns at that rank. Both count from 1 and broadcast.
+Credit = Callable[[Floats, Floats], Floats]
 
 MAX_EXAMINED = 1 << 31  # cells, each one value of the function
 MAX_TABLE = 1 << 24  # cells that are stored and scanned at each call
@@ -30,9 +30,9 @@ class Plan(NamedTuple):
     size: int
 
 
-def plan_for_rank(worth: Worth, n_pos: int, n_neg: int) -> Plan:
+def plan_for_rank(credit: Credit, n_pos: int, n_neg: int) -> Plan:
     """Return the plan for a function that does not depend on i."""
-    values = worth(np.ones(1), np.arange(1.0, n_pos + n_neg + 1))
+    values = credit(np.ones(1), np.arange(1.0, n_pos + n_neg + 1))
     falls = _falls(values[None], 0)
     if values[0] == 0:
         return Plan(TableOracle(np.zeros((1, 1))), 1)
@@ -46,7 +46,7 @@ def plan_for_rank(worth: Worth, n_pos: int, n_neg: int) -> Plan:
     return Plan(GainOracle(discount, depth, False, _is_convex(falls)), 3 * values.size + 4096)
 
 
-def plan_for_both(worth: Worth, n_pos: int, n_neg: int) -> Plan:
+def plan_for_both(credit: Credit, n_pos: int, n_neg: int) -> Plan:
     """Return the plan for a function of i and the rank, which is evaluated on every pair."""
     if n_pos * n_neg > MAX_EXAMINED:
         raise ValueError(
@@ -55,14 +55,14 @@ def plan_for_both(worth: Worth, n_pos: int, n_neg: int) -> Plan:
             "use a function of the rank alone"
         )
     i = np.arange(1.0, n_pos + 1)
-    ideal = worth(i, i)
+    ideal = credit(i, i)
     total = float(ideal.sum())
-    if n_pos * n_neg > BLOCK and (product := _as_product(worth, ideal, n_neg)) is not None:
+    if n_pos * n_neg > BLOCK and (product := _as_product(credit, ideal, n_neg)) is not None:
         return Plan(ProductOracle(product[0] / total, product[1]), 2 * n_pos + n_neg)
 
     # Only the first `height` relevant rows and `width` places for each can change the sum.
     convex, height, width = True, 1, 1
-    for start, values in _blocks(worth, n_pos, n_neg + 1):
+    for start, values in _blocks(credit, n_pos, n_neg + 1):
         falls = _falls(values, start)
         convex = convex and _is_convex(falls)
         changes = falls.amount != 0
@@ -78,19 +78,19 @@ def plan_for_both(worth: Worth, n_pos: int, n_neg: int) -> Plan:
     if total == 0:
         return Plan(TableOracle(np.zeros((1, 1))), 1)
     if convex and height * width > _SMALL_TABLE:
-        return Plan(CallbackOracle(partial(_bisect_slots, worth, total)), 1)
+        return Plan(CallbackOracle(partial(_bisect_slots, credit, total)), 1)
     lost = np.empty((height, width))
-    for start, values in _blocks(worth, height, width):
+    for start, values in _blocks(credit, height, width):
         lost[start : start + len(values)] = np.maximum(values[:, :1] - values, 0) / total
     return Plan(TableOracle(lost), lost.size)
 
 
-def _blocks(worth: Worth, height: int, width: int) -> Iterator[tuple[int, Floats]]:
-    """Yield rows of the table of worth, by relevant row and by the count of others above it."""
+def _blocks(credit: Credit, height: int, width: int) -> Iterator[tuple[int, Floats]]:
+    """Yield rows of the table of credit, by relevant row and by the count of others above it."""
     above, step = np.arange(float(width)), max(1, BLOCK // width)
     for start in range(0, height, step):
         i = np.arange(start + 1.0, min(start + step, height) + 1)[:, None]
-        yield start, worth(i, i + above)
+        yield start, credit(i, i + above)
 
 
 class _Falls(NamedTuple):
@@ -121,15 +121,15 @@ def _is_convex(falls: _Falls) -> bool:
     )
 
 
-def _as_product(worth: Worth, ideal: Floats, n_neg: int) -> tuple[Floats, Floats] | None:
-    """Return a and a falling, convex b with worth(i, rank) = a[i]·b[rank], if there are such."""
+def _as_product(credit: Credit, ideal: Floats, n_neg: int) -> tuple[Floats, Floats] | None:
+    """Return a and a falling, convex b with credit(i, rank) = a[i]·b[rank], if there are such."""
     n_pos = ideal.size
     # b is read where orders can reach: along the first relevant row, then the last place of each.
-    b = worth(np.ones(1), np.arange(1.0, n_neg + 2))
+    b = credit(np.ones(1), np.arange(1.0, n_neg + 2))
     i = np.arange(2.0, n_pos + 1)
     with np.errstate(all="ignore"):
         if n_pos > 1:
-            b = np.append(b, b[-1] * np.cumprod(worth(i, i + n_neg) / worth(i, i + n_neg - 1)))
+            b = np.append(b, b[-1] * np.cumprod(credit(i, i + n_neg) / credit(i, i + n_neg - 1)))
         a = ideal / b[:n_pos]
     if not (np.isfinite(a).all() and np.isfinite(b).all()):
         return None
@@ -137,7 +137,7 @@ def _as_product(worth: Worth, ideal: Floats, n_neg: int) -> tuple[Floats, Floats
     if falls.min() < 0 or not _is_convex(_Falls(falls[None], _ROUNDING * b[None, :-1])):
         return None
     windows = np.lib.stride_tricks.sliding_window_view(b, n_neg + 1)
-    for start, values in _blocks(worth, n_pos, n_neg + 1):
+    for start, values in _blocks(credit, n_pos, n_neg + 1):
         rows = slice(start, start + len(values))
         error = a[rows, None] * windows[rows]
         error -= values
@@ -147,7 +147,7 @@ def _as_product(worth: Worth, ideal: Floats, n_neg: int) -> tuple[Floats, Floats
 
 
 def _bisect_slots(
-    worth: Worth, total: float, pos_view: Any, neg_view: Any, margin: float, above_out: Any
+    credit: Credit, total: float, pos_view: Any, neg_view: Any, margin: float, above_out: Any
 ) -> float:
     """Do the kernel's divide and conquer with one vectorised step a level; return Δ."""
     pos, neg, above = np.asarray(pos_view), np.asarray(neg_view), np.asarray(above_out)
@@ -160,7 +160,7 @@ def _bisect_slots(
         i = np.arange(box.size) + (first - offset)[box]
         middle = (low + high) // 2
         j, hits = middle[box], i + 1.0
-        gain = scale * (worth(hits, hits + j) - worth(hits, hits + j + 1)) + (neg[j] - pos[i])
+        gain = scale * (credit(hits, hits + j) - credit(hits, hits + j + 1)) + (neg[j] - pos[i])
         # The middle negative passes the run of last positives that has the largest total gain.
         onward = np.append(np.cumsum(gain[::-1])[::-1], 0.0)
         best = np.maximum.reduceat(onward[:-1], offset)
@@ -172,4 +172,4 @@ def _bisect_slots(
         undecided = (first < stop) & (low < high)
         first, stop, low, high = (ends[undecided] for ends in (first, stop, low, high))
     hits = np.arange(1.0, pos.size + 1)
-    return max(1 - float(worth(hits, hits + above).sum()) / total, 0.0)
+    return max(1 - float(credit(hits, hits + above).sum()) / total, 0.0)
