@@ -4,6 +4,8 @@ import csv
 import io
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -18,6 +20,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 from structperf import StructSVC, available_measures, load, metrics
 from structperf.cli import main
+from structperf.cli.commands import build_parser
 from structperf.cli.output import csv_cell
 from structperf.registry import LOSSES
 
@@ -313,3 +316,12 @@ def test_publishers_files_work_as_they_are(
     report = run("evaluate", data_dir / "files" / test, "m.json", "--json", "--resamples", 10).json
     assert (report["n_rows"], report["n_positive"]) == (n_rows, n_positive)
     assert report["measures"][0]["value"] > least
+
+
+@pytest.mark.parametrize("page", ["command-line.md", "svmperf.md", "scores.md"])
+def test_the_manuals_commands_have_the_right_options(page):
+    text = (Path(__file__).parents[1] / "docs" / page).read_text(encoding="utf-8")
+    lines = re.findall(r"(?m)(?:^|\| `)structperf (\w+ +[\w-]+\.\w+ [^`#>\\\n]+)", text)
+    assert len(lines) > 2
+    for line in lines:
+        build_parser().parse_args(shlex.split(line))
