@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from structperf.losses.base import Measure
 from structperf.losses.joint import of_table
 from structperf.solvers.joint import JointProblem
 from structperf.solvers.problem import DataProblem
-from structperf.surrogates import Fit
+from structperf.solvers.search import Settings
+from structperf.surrogates import Fit, Surrogate
+from structperf.surrogates.shrinkage import n_fitted
 from structperf.training.base import Model, Task, check_outputs
 
 
@@ -46,6 +49,11 @@ def joined(rows: DataProblem) -> JointProblem:
 def whole_fit(problem: JointProblem, previous: Fit | None) -> Fit | None:
     """Return a previous fit if it has a vector for the problem."""
     return previous if previous and previous.w.size == problem.n_features else None
+
+
+def is_ample(rows: DataProblem, size: Any, recipe: Surrogate, settings: Settings) -> Any:
+    """Say whether the recipe trusts so many rows of a class or label to train for the measure."""
+    return size >= recipe.ample_rows * n_fitted(rows, settings.penalty)
 
 
 def deal(rows: DataProblem, strata: Indices, n_folds: int) -> Indices:

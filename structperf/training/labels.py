@@ -20,8 +20,7 @@ from structperf.surrogates import Fit, Surrogate, train
 from structperf.surrogates.joint import refine, unrefined
 from structperf.surrogates.refinement import Start
 from structperf.surrogates.registry import checked_surrogate
-from structperf.surrogates.shrinkage import n_fitted
-from structperf.training.joint import JointTask, joined, whole_fit
+from structperf.training.joint import JointTask, is_ample, joined, whole_fit
 from structperf.training.shared_labels import SharedLabels, in_threads
 
 _SHARPNESS = 3.0  # as for classes
@@ -94,7 +93,7 @@ def _train_jointly(
     if not recipe.needs_logistic:
         return train(problem, recipe, settings, whole_fit(problem, previous))
     start, settings = labels.shared(problem, settings, previous)
-    if problem.has_intercept and not _is_ample(problem.rows, labels.rarer.mean(), recipe, settings):
+    if problem.has_intercept and not is_ample(problem.rows, labels.rarer.mean(), recipe, settings):
         return unrefined(start, settings)
     return refine(problem, recipe, settings, start, _SHARPNESS, whole_fit(problem, previous))
 
@@ -111,7 +110,7 @@ def _train_apart(
 
     def on_their_own() -> Indices:
         # Without an intercept there is no threshold to share.
-        ample = _is_ample(rows, labels.rarer[labels.varied], recipe, settings)
+        ample = is_ample(rows, labels.rarer[labels.varied], recipe, settings)
         return labels.varied[ample | (not rows.has_intercept)]
 
     if on_their_own().size < labels.varied.size or settings.penalty.max_features is not None:
@@ -146,8 +145,3 @@ def _train_apart(
     return Fit(
         fits[0].surrogate, problem.as_vector(table), objective, gap, warning, logistic=logistic
     )
-
-
-def _is_ample(rows: DataProblem, rarer: Any, recipe: Surrogate, settings: Settings) -> Any:
-    """Say whether labels with so many rows on their rarer side are trained for the measure."""
-    return rarer >= recipe.ample_rows * n_fitted(rows, settings.penalty)
