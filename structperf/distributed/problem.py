@@ -47,6 +47,7 @@ class DaskProblem(DataProblem):
     """
 
     holds_rows = True
+    is_in_parts = True
 
     def __init__(
         self,

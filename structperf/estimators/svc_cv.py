@@ -35,6 +35,9 @@ class StructSVCCV(LinearStructuralClassifier):
     the folds run in parallel. The best setting, the smallest C among equals, is then trained on
     all rows. A cut-off k given as a count shrinks with each fold's share of the rows.
 
+    Parameters not listed here are :class:`StructSVC`'s; ``max_iter`` and ``max_time`` hold for each
+    fit.
+
     Parameters
     ----------
     Cs : int or sequence of float, default=5
@@ -45,8 +48,6 @@ class StructSVCCV(LinearStructuralClassifier):
         With several, the surrogate is chosen too.
     n_jobs : int, optional
         Folds trained at once.
-
-    The rest are :class:`StructSVC`'s; ``max_iter`` and ``max_time`` hold for each fit.
 
     Attributes
     ----------

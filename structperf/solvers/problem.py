@@ -78,6 +78,7 @@ class DataProblem(Problem):
     n_dense_values: int = 0  # that BLAS multiplies in this process
     n_threads: int = 1  # that may work on the rows at once
     holds_rows: bool = False  # rather than being a view of another problem
+    is_in_parts: bool = False  # whether :meth:`sum_rows` finishes one part of the rows at a time
 
     def _describe(self, target: Target, loss: Measure, n_columns: int, fit_intercept: bool) -> None:
         self.target, self.loss = target, loss
@@ -155,7 +156,8 @@ class DataProblem(Problem):
 
     def risk(self, objective: Objective, w: Floats) -> tuple[float, Floats]:
         """Return an objective of these rows' scores at ``w``, and its gradient by ``w``."""
-        if objective.terms is None:
+        # Each sum costs a gradient, which pays only if it saves going to the rows a second time.
+        if objective.terms is None or not self.is_in_parts:
             value, g = objective(self.scores(w))
             return value, self.gradient(g, w.size)
         sums = self.sum_rows(objective.terms, w)
@@ -229,6 +231,10 @@ class MemoryProblem(DataProblem):
 
     def gradient_table(self, G: Floats, size: int) -> Floats:
         return self.block.gradient_table(G, size)
+
+    @cached_property
+    def is_in_parts(self) -> bool:  # type: ignore[override]
+        return len(self.block.runs()) > 1
 
     def sum_rows(self, terms: RowTerms, w: Floats) -> Floats:
         return sum_terms(self.block, terms, w)
