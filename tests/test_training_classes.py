@@ -89,7 +89,7 @@ def test_the_softmax_gradient_agrees_with_differences(form, dtype):
     loss, w = SoftmaxLoss(target, np.array([1.0, 2, 5])), np.arange(-7, 8) / 8
 
     def value(w):
-        return loss(X @ w[:12].reshape(3, 4).T + w[12:])[0]
+        return loss(X @ w[:12].reshape(4, 3) + w[12:])[0]
 
     found, gradient = joined(rows).risk(loss, w)
 
@@ -109,6 +109,28 @@ def test_macro_f1_beats_plain_and_balanced_softmax_regression():
     rivals = [LogisticRegression(class_weight=kind).fit(X, y) for kind in (None, "balanced")]
     best = max(f1_score(y_new, rival.predict(X_new), average="macro") for rival in rivals)
     assert StructSVC("f1_macro").fit(X, y).score(X_new, y_new) > best + 0.02
+
+
+def test_with_more_features_than_rows_the_rare_classes_are_still_found():
+    (X, y), (X_new, y_new) = (classes(n, seed, d=400) for n, seed in [(300, 0), (3000, 1)])
+    X[:, :3], X_new[:, :3] = 3 * X[:, :3], 3 * X_new[:, :3]
+    balanced = LogisticRegression(class_weight="balanced").fit(X, y)
+    model = StructSVC("f1_macro").fit(X, y)
+    assert model.surrogate_ == "logistic"
+    assert (
+        model.score(X_new, y_new) > f1_score(y_new, balanced.predict(X_new), average="macro") + 0.03
+    )
+
+
+@pytest.mark.parametrize(("n", "kept"), [(400, 0.5), (4000, 1.0)])
+def test_half_of_the_refinement_is_kept_while_a_class_is_small(n, kept):
+    X, y = classes(n)
+    start, auto, whole = (
+        StructSVC("f1_macro", surrogate=name).fit(X, y).coef_
+        for name in ("logistic", "auto", "smooth")
+    )
+    assert not np.allclose(whole, start)
+    np.testing.assert_allclose(auto, start + kept * (whole - start))
 
 
 def test_kappa_beats_rounded_regression_on_ordered_classes():
@@ -192,6 +214,8 @@ def test_a_warm_start_needs_fewer_calls_and_the_same_classes():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ({"loss": "f1"}, "use f1_macro, f1_micro or f1_weighted"),
+        ({"pos_label": 1}, "pos_label=1 is for two classes"),
         ({"surrogate": "hinge"}, "f1_macro has no oracle for this y"),
         ({"monotonic_cst": [1, 0, 0, 0]}, "monotonic_cst is for two classes, or for labels"),
         ({"loss": "hamming", "surrogate": "hinge", "l1_ratio": 0.5}, "takes no l1_ratio"),

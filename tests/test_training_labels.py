@@ -13,6 +13,7 @@ from structperf import StructGAM, StructSVC, StructSVCCV, get_loss
 from structperf.losses.joint import of_table
 from structperf.losses.smooth.log_loss import SigmoidLoss
 from structperf.losses.target import Target
+from structperf.training import shared_labels
 
 SOLVERS = [("one_slack", 1e-3), ("cutting_plane", 1e-3), ("pegasos", 2e-2)]
 
@@ -161,6 +162,14 @@ def test_constant_labels_are_predicted_as_they_are(name, surrogate):
 def test_labels_that_never_vary_are_refused():
     with pytest.raises(ValueError, match="same in all rows"):
         StructSVC("f1_macro").fit(np.eye(3), [[0, 1]] * 3)
+
+
+def test_keeping_only_the_highest_held_out_scores_gives_as_good_a_model(monkeypatch):
+    (X, Y), (X_new, Y_new) = labels(600, 12, 30, rarest=2.6), labels(3000, 12, 30, 1, rarest=2.6)
+    whole = StructSVC("f1_macro").fit(X, Y)
+    monkeypatch.setattr(shared_labels, "_MOST_CELLS", 64)
+    model = StructSVC("f1_macro").fit(X, sparse.csr_array(Y))
+    assert model.score(X_new, Y_new) == pytest.approx(whole.score(X_new, Y_new), abs=0.02)
 
 
 @pytest.mark.parametrize("name", ["f1_macro", "f1_micro"])

@@ -20,7 +20,7 @@ from structperf.solvers.whitening import Preconditioner
 
 
 class JointProblem(DataProblem):
-    """All outputs in one vector: each output's coefficients in turn, and then the intercepts.
+    """All outputs in one vector: their coefficients column by column, then their intercepts.
 
     Scores and their gradients are (rows, outputs) tables. ``target`` may hold only some labels.
     """
@@ -39,19 +39,17 @@ class JointProblem(DataProblem):
         return self.n_outputs * self.rows.n_parameters
 
     def as_table(self, w: Array) -> Array:
-        """Return a vector as one row for each output, which ends in its intercept if it has one."""
-        coef = w[: self.n_columns].reshape(self.n_outputs, self.rows.n_columns)
-        return np.column_stack([coef, w[self.n_columns :]]) if self.has_intercept else coef
+        """Return a view of a vector with a row for each output, which ends in any intercept."""
+        return w.reshape(-1, self.n_outputs).T
 
     def as_vector(self, table: Floats) -> Floats:
         """Undo :meth:`as_table`. Intercepts are dropped if the problem has none."""
-        d = self.rows.n_columns
-        return np.append(table[:, :d], table[:, d : self.rows.n_features])
+        return table.T[: self.rows.n_features].ravel()
 
     def penalty(self, of_one: Penalty) -> Penalty:
         """Return the penalty of one output's coefficients as that of all the outputs'."""
         signs, used = (
-            None if part is None else np.tile(part, self.n_outputs)
+            None if part is None else np.repeat(part, self.n_outputs)
             for part in (of_one.signs, of_one.used)
         )
         return of_one.replace(signs=signs, used=used, n_columns=self.n_columns)
@@ -128,16 +126,28 @@ class EachOutput(Preconditioner):
     def __init__(self, each: Sequence[Preconditioner], problem: JointProblem) -> None:
         self.each, self.problem = each, problem
         self.is_faint = all(one.is_faint for one in each)
+        self._sharing: dict[Preconditioner, list[int]] = {}
+        for output, one in enumerate(each):
+            self._sharing.setdefault(one, []).append(output)
 
     def solve(self, gradient: Floats, free: Bools | None) -> Floats:
         problem = self.problem
-        centres = problem.y.ndim == 1 and free is None
         slopes = problem.as_table(gradient)
-        if centres:
-            slopes = slopes - slopes.mean(axis=0)
-        frees = [None] * len(slopes) if free is None else problem.as_table(free)
-        steps = np.array([p.solve(g, f) for p, g, f in zip(self.each, slopes, frees, strict=True)])
-        return problem.as_vector(steps - steps.mean(axis=0) if centres else steps)
+        if free is not None:
+            parts = zip(self.each, slopes, problem.as_table(free), strict=True)
+            return problem.as_vector(np.array([one.solve(g, own) for one, g, own in parts]))
+        if problem.y.ndim == 2:
+            return problem.as_vector(self._steps(slopes))
+        steps = self._steps(slopes - slopes.mean(axis=0))
+        return problem.as_vector(steps - steps.mean(axis=0))
+
+    def _steps(self, slopes: Floats) -> Floats:
+        if len(self._sharing) == 1:
+            return self.each[0].solve_table(slopes)
+        steps = np.empty_like(slopes)
+        for one, outputs in self._sharing.items():
+            steps[outputs] = one.solve_table(slopes[outputs])
+        return steps
 
 
 def score_table(rows: DataProblem, W: Floats) -> Floats:

@@ -28,6 +28,10 @@ class Preconditioner:
         """Return H⁻¹·gradient among the ``free`` entries (None for all), and 0 elsewhere."""
         raise NotImplementedError
 
+    def solve_table(self, gradients: Floats) -> Floats:
+        """Return :meth:`solve` of each row, with all entries free."""
+        return np.array([self.solve(gradient, None) for gradient in gradients])
+
     def novelty(self, used: Bools) -> Floats:
         """Return the curvature along each column that the ``used`` columns do not account for."""
         return np.ones(used.size)
@@ -64,6 +68,19 @@ class Whitening(Preconditioner):
         return (
             np.append(w, gradient[d] / self.curvature - self.mean @ w) if gradient.size > d else w
         )
+
+    def solve_table(self, gradients: Floats) -> Floats:
+        d, slopes = self.mean.size, gradients.T
+        steps = np.empty(slopes.shape)
+        w = np.dot(self.mean[:, None], -slopes[d:].sum(axis=0, keepdims=True), out=steps[:d])
+        w += slopes[:d]
+        if self._correlation is None:
+            w *= (self.unit**2)[:, None]
+        else:
+            unit = self.unit[:, None]
+            w[:] = unit * (self._inverse_among(np.ones(d, dtype=bool)) @ (unit * w))
+        steps[d:] = slopes[d:] / self.curvature - self.mean @ w
+        return steps.T
 
     def novelty(self, used: Bools) -> Floats:
         share = np.ones(self.mean.size)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -15,13 +16,22 @@ from structperf.solvers.joint import EachOutput, JointProblem
 from structperf.solvers.lbfgs import minimise
 from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
+from structperf.solvers.secants import Secants
 from structperf.solvers.whitening import Preconditioner
 from structperf.surrogates.base import Fit, Surrogate
 from structperf.surrogates.refinement import Refiner, Start
 
 # Evaluations: enough for a direction whatever the time, and far more than a convex fit needs.
 _FEWEST, _MOST = 4, 1000
+_WIDE = 1000  # columns, past which rows are seldom dense
 _FAINT = "the features hardly vary, nor do the scores; scale them or raise C"
+
+
+class _FewSecants(Secants):
+    """A short memory, as on wide, sparse rows a long one costs more than the products with X."""
+
+    def __init__(self) -> None:
+        self._pairs = deque(maxlen=4)
 
 
 class LogisticFits:
@@ -36,6 +46,12 @@ class LogisticFits:
         """Return the preconditioner of one output."""
         return self._preconditioner(round(math.log(curvature)))
 
+    def each_output(self, problem: JointProblem, curvatures: Floats) -> EachOutput:
+        """Return the preconditioner of all outputs. One serves them all if they are alike."""
+        if curvatures.max() < math.e * curvatures.min():
+            curvatures = np.full(curvatures.size, curvatures.mean())
+        return EachOutput([self.preconditioner(size) for size in curvatures], problem)
+
     def fit(
         self, problem: JointProblem, loss: LogLoss, settings: Settings, guess: Floats | None = None
     ) -> Start:
@@ -44,7 +60,7 @@ class LogisticFits:
         Of the budget only ``max_time`` applies, as without a start there is no model to keep.
         """
         C, penalty = settings.C, problem.penalty(settings.penalty)
-        each = EachOutput([self.preconditioner(C * size) for size in loss.curvatures], problem)
+        each = self.each_output(problem, C * loss.curvatures)
 
         def risk(w: Floats) -> tuple[float, Floats]:
             value, gradient = problem.risk(loss, w)
@@ -54,7 +70,9 @@ class LogisticFits:
             guess = np.zeros((problem.n_outputs, problem.rows.n_columns + 1))
             guess[:, -1] = loss.constants
         monitor = settings.monitor.aside(_FEWEST, _MOST)
-        w, value, _ = minimise(risk, penalty, problem.as_vector(guess), each, self.tol, monitor)
+        secants = _FewSecants() if problem.rows.n_columns > _WIDE else Secants()
+        first = problem.as_vector(guess)
+        w, value, _ = minimise(risk, penalty, first, each, self.tol, monitor, secants)
         return Start(problem.as_table(w), value, w, penalty, each)
 
     def gains(self, problem: JointProblem, loss: LogLoss, settings: Settings) -> Floats:

@@ -5,19 +5,21 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-from structperf.decisions.classes import class_offsets
+from structperf._typing import Floats, Indices
+from structperf.decisions.classes import best_temperature, class_offsets
 from structperf.losses.joint import class_sizes
 from structperf.losses.smooth.classes import SoftMatrix
 from structperf.losses.smooth.log_loss import SoftmaxLoss
-from structperf.solvers.joint import JointProblem
+from structperf.solvers.joint import score_table
 from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
 from structperf.surrogates import Fit, train
 from structperf.surrogates.joint import LogisticFits, refine, unrefined, with_shared_columns
 from structperf.surrogates.registry import checked_surrogate
-from structperf.training.joint import JointTask, is_ample, joined, moved, whole_fit
+from structperf.surrogates.shrinkage import n_fitted
+from structperf.training.joint import JointTask, deal, is_ample, joined, moved, whole_fit, without
 
-_TOL = 1e-4  # of the start, which the refinement leaves anyway
+_START_TOL = 0.1  # times tol; with more, the start stops before it has fitted the rare classes
 # The start weighs a class by this power of what its errors cost. Less lets the refinement give up
 # a rare class; more spends the model on it.
 _POWER = 0.75
@@ -27,6 +29,9 @@ _SHARPNESS = 3.0
 # The share of the refinement that is kept while a class has few rows for each feature, as part of
 # it then fits noise. Test scores are flat from 0.3 to 0.6.
 _KEPT = 0.5
+# The most by which the start's log-odds are taken to be too large. A few held-out rows may say that
+# they mean nothing, and the offsets would then predict one class for all.
+_HOTTEST = 2.0
 
 
 @dataclass
@@ -46,15 +51,27 @@ class Classes(JointTask):
         if not recipe.needs_logistic:
             return train(problem, recipe, settings, whole_fit(problem, previous))
 
-        fits, loss = LogisticFits(rows, _TOL), _softmax_loss(problem)
+        assert isinstance(problem.objective, SoftMatrix)
+        fits = LogisticFits(rows, _START_TOL * settings.tol)
+        class_weight = problem.objective.error_costs**_POWER
+        loss = SoftmaxLoss(rows.target, class_weight)
         settings = with_shared_columns(
             settings, rows.n_columns, lambda chosen: fits.gains(problem, loss, chosen)
         )
         start = fits.fit(problem, loss, settings, previous.logistic if previous else None)
+        # With so few rows the start fits them all, so they cannot say where it errs.
+        is_wide = recipe.ample_rows > 0 and rows.n_rows < problem.n_outputs * n_fitted(
+            rows, settings.penalty
+        )
         if rows.has_intercept:
-            offsets = class_offsets(rows.loss, rows.target, problem.scores(start.w))
+            folds = deal(rows, rows.y) if is_wide else []
+            scores = problem.scores(start.w)
+            for held in folds:
+                scores[held] = _held_out_scores(rows, held, fits, class_weight, settings)
+            temperature = min(best_temperature(rows.target, scores), _HOTTEST)
+            offsets = class_offsets(rows.loss, rows.target, scores, temperature)
             start = replace(start, w=moved(problem, start.w, offsets))
-        if not recipe.has_start:
+        if is_wide or not recipe.has_start:
             return unrefined(start, settings)
         rough = replace(settings, tol=10 * settings.tol)
         fit = refine(problem, recipe, rough, start, _SHARPNESS, whole_fit(problem, previous))
@@ -67,6 +84,10 @@ class Classes(JointTask):
         )
 
 
-def _softmax_loss(problem: JointProblem) -> SoftmaxLoss:
-    assert isinstance(problem.objective, SoftMatrix)
-    return SoftmaxLoss(problem.target, problem.objective.error_costs**_POWER)
+def _held_out_scores(
+    rows: DataProblem, held: Indices, fits: LogisticFits, class_weight: Floats, settings: Settings
+) -> Floats:
+    """Score some rows by a start that has not seen them."""
+    kept, settings = without(rows, held, settings)
+    start = fits.fit(joined(kept), SoftmaxLoss(kept.target, class_weight), settings)
+    return score_table(rows.subset(held), start.logistic)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from structperf.solvers.search import Settings
 from structperf.surrogates import Fit, Surrogate
 from structperf.surrogates.shrinkage import n_fitted
 from structperf.training.base import Model, Task, check_outputs
+
+_FOLDS = 3  # more place the thresholds and offsets no better
 
 
 @dataclass
@@ -56,8 +58,8 @@ def is_ample(rows: DataProblem, size: Any, recipe: Surrogate, settings: Settings
     return size >= recipe.ample_rows * n_fitted(rows, settings.penalty)
 
 
-def deal(rows: DataProblem, strata: Indices, n_folds: int) -> Indices:
-    """Return each row's fold, or −1 if its weight is 0. Every stratum is spread evenly.
+def deal(rows: DataProblem, strata: Indices) -> list[Indices]:
+    """Return the weighted rows of each fold, with every stratum spread evenly; none if too few.
 
     The rows are dealt in the order of a fixed projection. That needs no seed, ignores the order
     they came in, and keeps copies of a row together.
@@ -66,10 +68,16 @@ def deal(rows: DataProblem, strata: Indices, n_folds: int) -> Indices:
     order = np.lexsort((place, strata))
     if rows.weight is not None:
         order = order[rows.weight[order] > 0]
-    place, folds = place[order], np.full(strata.size, -1)
+    place = place[order]
     is_new = (np.abs(np.diff(place)) > 1e-9 * np.ptp(place)) | (np.diff(strata[order]) != 0)
-    folds[order] = np.append(0, np.cumsum(is_new)) % n_folds
-    return folds
+    folds = np.append(0, np.cumsum(is_new)) % _FOLDS
+    return [np.sort(order[folds == k]) for k in range(_FOLDS)] if is_new.sum() >= _FOLDS else []
+
+
+def without(rows: DataProblem, held: Indices, settings: Settings) -> tuple[DataProblem, Settings]:
+    """Return the other rows, and settings under which their scores spread as all the rows' do."""
+    kept = rows.subset(np.delete(np.arange(rows.y.shape[0]), held))
+    return kept, replace(settings, C=settings.C * rows.n_rows / kept.n_rows)
 
 
 def moved(problem: JointProblem, w: Floats, offsets: Floats) -> Floats:

@@ -12,7 +12,7 @@ from structperf._typing import Floats, Indices
 from structperf.losses.indicators import totals
 from structperf.losses.joint import label_shares
 from structperf.losses.smooth.log_loss import NEVER
-from structperf.solvers.joint import EachOutput, JointProblem, OneLabel
+from structperf.solvers.joint import JointProblem, OneLabel
 from structperf.solvers.monitor import Monitor
 from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
@@ -78,7 +78,7 @@ class _Labels:
         model, logistic = self.constants.copy(), self.constants.copy()
         model[self.varied], logistic[self.varied], objective = shared.fit(guess)
         curvatures = settings.C * 0.5 * np.maximum(self.rarer, self.rarer[self.varied].min())
-        each = EachOutput([shared.fits.preconditioner(size) for size in curvatures], problem)
+        each = shared.fits.each_output(problem, curvatures)
         penalty = problem.penalty(shared.settings.penalty)
         return Start(logistic, objective, problem.as_vector(model), penalty, each), shared.settings
 
@@ -115,7 +115,7 @@ def _train_apart(
 
     if on_their_own().size < labels.varied.size or settings.penalty.max_features is not None:
         start, settings = labels.shared(problem, settings, previous)
-        table = problem.as_table(start.w)
+        table = problem.as_table(start.w).copy()
     own = on_their_own()
     if start is not None and not own.size:
         return unrefined(start, settings)

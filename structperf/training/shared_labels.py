@@ -26,18 +26,19 @@ from structperf.solvers.joint import JointProblem, score_table
 from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
 from structperf.surrogates.joint import LogisticFits, with_shared_columns
-from structperf.training.joint import deal
+from structperf.training.joint import deal, without
 
 T = TypeVar("T")
 
-_TOL = 1e-3  # a tighter one changes no decision
-_FOLDS = 3  # more place the thresholds no better
+_TOL = 5.0  # times tol; test scores are flat from 1 to 10
 # Labels of like size are fitted together, this many at a time, as one pass over X serves them all.
 _BATCH = 8
 # A label's true rows count (false / true) to this power. Unweighted, a rare label's few rows cannot
 # pay for its coefficients, and its scores hardly vary.
-_POWER = 0.5
-_BORROWED = (0.0, 0.15, 0.4)
+_POWER = 0.3
+# The shares of the other labels' coefficients that are tried. A little nearly always helps, and
+# held-out scores of rare labels are noisy, so the first stays unless another gains this share.
+_BORROWED, _CLEAR_GAIN = (0.1, 0.0, 0.4), 0.02
 # Held-out scores are all kept up to this many (32 MB). Past it each label keeps its highest.
 _MOST_CELLS = 1 << 22
 _KEPT_A_TRUE_ROW = 10  # below which a label's precision is under a tenth
@@ -54,17 +55,17 @@ class SharedLabels:
     """Fits some labels of the rows' target, each of which has true and false rows."""
 
     def __init__(self, rows: DataProblem, labels: Indices, settings: Settings) -> None:
-        self.rows, self.measure = rows, rows.loss
+        self.rows, self.measure, self.labels = rows, rows.loss, labels
         self.y = sparse.csc_array(rows.y[:, labels])
         self.sizes = totals(self.y, rows.weight)
-        self.batches = np.array_split(
-            np.argsort(self.sizes, kind="stable"), -(-labels.size // _BATCH)
+        self.batches = np.split(
+            np.argsort(self.sizes, kind="stable"), range(_BATCH, labels.size, _BATCH)
         )
         # Without a threshold to undo them, weights would distort the decisions.
         self.has_thresholds = self.measure.kind == "labels" and rows.has_intercept
         odds = np.maximum(rows.n_rows / self.sizes - 1, 1)
         self.true_weight = odds ** (_POWER if self.has_thresholds else 0)
-        self.fits = LogisticFits(rows, _TOL)
+        self.fits = LogisticFits(rows, _TOL * settings.tol)
         self.settings = with_shared_columns(settings, rows.n_columns, self._gains)
 
     def fit(self, guess: Floats | None) -> tuple[Floats, Floats, float]:
@@ -84,20 +85,22 @@ class SharedLabels:
         # Borrowing would undo a label's own zeros and signs.
         penalty = self.settings.penalty
         shares = (0.0,) if penalty.l1_ratio or penalty.signs is not None else _BORROWED
-        best = -np.inf, 0.0, np.zeros(self.sizes.size)
-        for share in shares:
-            scores, floors = self._held_out(held, [self._mixed(t, share) for t in tables])
-            thresholds = np.maximum(label_thresholds(self.measure, target, scores), floors)
-            value = self.measure.score(
-                target.y, LabelRule(thresholds).predict(scores), target.weight
-            )
-            value = value if self.measure.greater_is_better else -value
-            if value <= best[0]:
-                break
-            best = value, share, thresholds
-        model = self._mixed(logistic, best[1]).copy()
-        model[:, -1] -= best[2]
+        tried = [self._judged(held, target, [self._mixed(t, s) for t in tables]) for s in shares]
+        values = np.array([value for value, _ in tried])
+        values[0] += _CLEAR_GAIN * abs(values[0])
+        best = int(values.argmax())
+        model = self._mixed(logistic, shares[best]).copy()
+        model[:, -1] -= tried[best][1]
         return model, logistic, objective
+
+    def _judged(
+        self, held: list[DataProblem], target: Target, tables: list[Floats]
+    ) -> tuple[float, Floats]:
+        """Return the measure on the held-out rows, negated if lower is better, and thresholds."""
+        scores, floors = self._held_out(held, tables)
+        thresholds = np.maximum(label_thresholds(self.measure, target, scores), floors)
+        value = self.measure.score(target.y, LabelRule(thresholds).predict(scores), target.weight)
+        return value if self.measure.greater_is_better else -value, thresholds
 
     def _problem(
         self, rows: DataProblem, y: Matrix, batch: Indices
@@ -127,11 +130,8 @@ class SharedLabels:
 
     def _fit_without(self, held: Indices) -> Floats:
         """Fit from nothing, as a start that has seen the held-out rows would flatter them."""
-        kept = np.delete(np.arange(self.y.shape[0]), held)
-        rows = self.rows.subset(kept)
-        # The same total weight gives the same spread of scores, so a threshold carries over.
-        settings = replace(self.settings, C=self.settings.C * self.rows.n_rows / rows.n_rows)
-        return self._fit(rows, self.y[kept], settings)[0]
+        rows, settings = without(self.rows, held, self.settings)
+        return self._fit(rows, sparse.csc_array(rows.y[:, self.labels]), settings)[0]
 
     def _folds(self) -> list[Indices]:
         """Return the rows of each fold, stratified by their rarest label; none if too few."""
@@ -139,10 +139,7 @@ class SharedLabels:
         rank = np.argsort(np.concatenate(self.batches))
         rarest = np.full(self.y.shape[0], rank.size)
         np.minimum.at(rarest, rows, rank[labels])
-        folds = deal(self.rows, rarest, _FOLDS)
-        return (
-            [np.flatnonzero(folds == k) for k in range(_FOLDS)] if folds.max() == _FOLDS - 1 else []
-        )
+        return deal(self.rows, rarest)
 
     def _held_out(self, held: list[DataProblem], tables: list[Floats]) -> tuple[Matrix, Floats]:
         """Return each fold's scores by its model, and each label's highest that is left out."""
