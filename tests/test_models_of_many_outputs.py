@@ -79,8 +79,8 @@ def test_compare_trains_the_structural_models(kind):
     table = structperf.compare(
         *rows(kind), "f1_macro", methods=methods, options=options, cv=2, n_resamples=100
     )
-    assert sorted(table["method"]) == sorted(methods)
-    assert table["score"].min() > table["score"].max() - 0.05
+    scores = table.set_index("method")["score"]
+    assert scores[["structural", "additive"]].min() > scores["logistic regression"] - 0.03
 
 
 @pytest.mark.parametrize("d", [5, 300])

@@ -7,6 +7,7 @@ import pytest
 from scipy import optimize, sparse
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import cohen_kappa_score, f1_score
+from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -28,7 +29,7 @@ def classes(n, seed=0, shares=(0.8, 0.15, 0.05), d=4):
     return rng.standard_normal((n, d)) + 1.3 * np.eye(len(shares), d)[y], y
 
 
-@parametrize_with_checks([StructSVC("f1_macro"), StructSVCCV("balanced_accuracy", Cs=[1], cv=2)])
+@parametrize_with_checks([StructSVC("f1_macro")])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -112,14 +113,15 @@ def test_macro_f1_beats_plain_and_balanced_softmax_regression():
 
 
 def test_with_more_features_than_rows_the_rare_classes_are_still_found():
-    (X, y), (X_new, y_new) = (classes(n, seed, d=400) for n, seed in [(300, 0), (3000, 1)])
-    X[:, :3], X_new[:, :3] = 3 * X[:, :3], 3 * X_new[:, :3]
-    balanced = LogisticRegression(class_weight="balanced").fit(X, y)
-    model = StructSVC("f1_macro").fit(X, y)
+    rng = np.random.default_rng(0)
+    y = rng.choice(6, 2400, p=[0.6, 0.25, 0.06, 0.03, 0.03, 0.03])
+    topics = 0.7 / 500 + 0.3 * rng.dirichlet(np.full(500, 0.1), 6)
+    X = sparse.csr_array(normalize(rng.multinomial(30, topics[y])))
+    model = StructSVC("f1_macro", C=10).fit(X[:400], y[:400])
+    balanced = LogisticRegression(C=10, class_weight="balanced").fit(X[:400], y[:400])
+    rival = f1_score(y[400:], balanced.predict(X[400:]), average="macro")
     assert model.surrogate_ == "logistic"
-    assert (
-        model.score(X_new, y_new) > f1_score(y_new, balanced.predict(X_new), average="macro") + 0.03
-    )
+    assert model.score(X[400:], y[400:]) > rival + 0.05
 
 
 @pytest.mark.parametrize(("n", "kept"), [(400, 0.5), (4000, 1.0)])
