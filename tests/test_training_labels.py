@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from scipy import optimize, sparse
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, precision_recall_curve
 from sklearn.model_selection import cross_val_predict
@@ -193,6 +194,17 @@ def test_cross_validation_prefers_the_better_penalty_and_a_warm_start_stays():
     model = StructSVC("f1_macro", warm_start=True).fit(X, Y)
     before = model.predict(X)
     assert (model.fit(X, Y).predict(X) == before).mean() > 0.97
+
+
+def test_cross_validation_leaves_out_a_fold_in_which_no_label_varies():
+    X, Y = labels(30)[0], np.zeros((30, 2))
+    Y[0, 0] = 1
+    assert StructSVCCV("f1_macro", Cs=[1], cv=3).fit(X, Y).scores_["auto"].shape == (2, 1)
+
+
+def test_running_out_of_time_is_reported():
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        StructSVC("f1_macro", max_time=1e-9).fit(*labels(100))
 
 
 def test_an_additive_model_takes_labels():

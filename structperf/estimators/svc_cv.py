@@ -19,6 +19,7 @@ from structperf.decisions.folds import make_folds, most_folds, varies
 from structperf.estimators.svc import LinearStructuralClassifier
 from structperf.estimators.transaction import all_or_nothing
 from structperf.losses.base import Measure
+from structperf.losses.indicators import totals
 from structperf.solvers.monitor import Monitor
 from structperf.solvers.problem import MemoryProblem
 from structperf.solvers.search import Solver
@@ -152,7 +153,7 @@ class StructSVCCV(LinearStructuralClassifier):
             raise ValueError("cross-validation needs 2 rows of each class; one class has 1")
         folds = make_folds(self.cv, y, weight=weight, groups=groups)
         # A fold with one class on either side can be neither trained nor compared.
-        folds = [fold for fold in folds if all(varies(y, rows) for rows in fold)]
+        folds = [fold for fold in folds if _can_train(y, fold[0]) and varies(y, fold[1])]
         if not folds:
             raise ValueError("every fold has only one class in its training or its held-out rows")
         return folds
@@ -178,3 +179,11 @@ class StructSVCCV(LinearStructuralClassifier):
                 value = task.evaluate(problem, fit, held_out)
                 scores[i, j] = value + (not whole.loss.greater_is_better)
         return scores, n_short
+
+
+def _can_train(y: Matrix, rows: Indices) -> bool:
+    """Say whether the rows hold two classes, or a label that only some of them have."""
+    if y.ndim == 1:
+        return varies(y, rows)
+    counts = totals(y[rows], None)
+    return bool(((counts > 0) & (counts < rows.size)).any())

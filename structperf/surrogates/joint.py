@@ -18,7 +18,7 @@ from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
 from structperf.solvers.secants import Secants
 from structperf.solvers.whitening import Preconditioner
-from structperf.surrogates.base import Fit, Surrogate
+from structperf.surrogates.base import Fit, Surrogate, out_of_budget
 from structperf.surrogates.refinement import Refiner, Start
 
 # Evaluations: enough for a direction whatever the time, and far more than a convex fit needs.
@@ -136,7 +136,9 @@ def refine(
 
 def unrefined(start: Start, settings: Settings) -> Fit:
     """Return a start as the fit, and record it."""
-    settings.monitor.stage = "logistic"
-    settings.monitor.record(start.objective)
-    warning = _FAINT if start.preconditioner.is_faint else ""
+    monitor = settings.monitor
+    warning = out_of_budget(monitor.spent, math.nan, settings.tol)
+    monitor.stage = "logistic"
+    monitor.record(start.objective)
+    warning = _FAINT if start.preconditioner.is_faint else warning
     return Fit("logistic", start.w, start.objective, warning=warning, logistic=start.logistic)
