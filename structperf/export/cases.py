@@ -9,7 +9,7 @@ import numpy as np
 
 from structperf._typing import Floats
 from structperf.export import spelling
-from structperf.export.values import Axis, Bins, Categories, Column, Op, Output, Value, total
+from structperf.export.values import Axis, Bins, Categories, Column, Op, Output, Value, total, where
 
 # SQLite's parser gives up on calls that are nested about 25 deep.
 _NESTED = 8
@@ -17,13 +17,19 @@ _NESTED = 8
 _TRUTHS = {1.0: ("true", "yes", "t", "y"), 0.0: ("false", "no", "f", "n")}
 # Longer whole numbers are identifiers, of which two may be the same double.
 _DIGITS = 15
+# e to this power is 1e-304, which can still be multiplied by a small weight.
+_LEAST_POWER = -700.0
 
 
 class Cases:
-    """Rewrites formulas. ``ascii_only`` says that the database lowers only ASCII letters."""
+    """Rewrites formulas for a database.
 
-    def __init__(self, ascii_only: bool) -> None:
-        self._ascii_only = ascii_only
+    ``ascii_only`` says that it lowers only ASCII letters, and ``fails_on_underflow`` that it raises
+    an error where a result is too small for a double.
+    """
+
+    def __init__(self, ascii_only: bool, fails_on_underflow: bool) -> None:
+        self._ascii_only, self._fails_on_underflow = ascii_only, fails_on_underflow
         self._done: dict[Value, Any] = {}
         self.cell = cache(lambda name: Op("cell", name))
         self._number = cache(self._as_number)
@@ -40,6 +46,9 @@ class Cases:
     def _rewritten(self, value: Value) -> Any:
         if isinstance(value, Column):
             return self._number(value.name, value.gaps)
+        if isinstance(value, Op) and value.name == "exp" and self._fails_on_underflow:
+            power = self(value.args[0])
+            return where(power < _LEAST_POWER, 0.0, Op("exp", power))
         if isinstance(value, Op):
             return Op(value.name, *map(self, value.args))
         assert isinstance(value, Output)

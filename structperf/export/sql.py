@@ -30,6 +30,7 @@ _RUN = 50
 _ARITHMETIC = {"add": exp.Add, "sub": exp.Sub, "mul": exp.Mul, "div": exp.Div}
 _COMPARISONS = {"gt": exp.GT, "ge": exp.GTE, "le": exp.LTE, "eq": exp.EQ}
 _FUNCTIONS = {"abs": exp.Abs, "exp": exp.Exp, "log": exp.Ln, "sqrt": exp.Sqrt, "lower": exp.Lower}
+_DECIMAL = "^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)$"
 # In these a NaN is a value of its own, which equals itself.
 _KEEP_NAN = ("duckdb", "postgres", "spark", "databricks", "snowflake")
 
@@ -39,7 +40,7 @@ def write_query(response: Response, table: Sequence[str], dialect: str, keep: Se
     if not 0 < len(table) <= 3:
         raise ValueError("table must be a name, or a path of up to three: catalog, schema, table")
     writer = _Writer(dialect)
-    cases = Cases(ascii_only=writer.is_sqlite)
+    cases = Cases(ascii_only=writer.is_sqlite, fails_on_underflow=writer.dialect == "postgres")
     outputs = [(name, cases.cell(name)) for name in keep]
     outputs += [(name, cases(value)) for name, value in _outputs(response)]
     _check_distinct([name for name, _ in outputs])
@@ -214,14 +215,16 @@ class _Writer:
             case "parse" if self.is_sqlite:
                 # It casts any text to some number; a comparison converts only what is one.
                 return _when(exp.EQ(this=_cast(x, "DOUBLE"), expression=x.copy()), x)
-            case "parse" if self.dialect != "postgres":  # whose casts raise an error
+            case "parse" if self.dialect == "postgres":  # which has no cast that may fail
+                return _when(exp.RegexpLike(this=x, expression=_text(_DECIMAL)), x)
+            case "parse":
                 return exp.TryCast(this=x, to=exp.DataType.build("DOUBLE"))
             case "typed" if self.is_sqlite:
                 return _when(exp.NEQ(this=exp.Typeof(this=x), expression=_text("text")), x)
             case "typed" if self.dialect == "duckdb":
                 is_typed = exp.NEQ(this=exp.Typeof(this=x), expression=_text("VARCHAR"))
                 return exp.Case().when(is_typed, self._of_one("parse", x.copy()), copy=False)
-            case "typed" | "parse":
+            case "typed":
                 return _cast(exp.Null(), "DOUBLE")
         raise NotImplementedError(name)
 
@@ -236,6 +239,11 @@ class _Writer:
             error = exp.Anonymous(this="JSON_EXTRACT", expressions=[_text("{}"), message])
             return self._of_one("parse", cell).when(is_fault, error, copy=False)
         number = _cast(cell.copy(), "DOUBLE")
+        if self.dialect == "postgres":  # which casts no boolean to a double
+            digits = _cast(cell, "TEXT")
+            for truth, digit in (("true", "1"), ("false", "0")):
+                digits = self._of_one("replace", digits, _text(truth), _text(digit))
+            number = _cast(digits, "DOUBLE")
         if gaps and self.dialect == "duckdb":  # which reads a file's column with "NA" as text
             number = exp.Coalesce(
                 this=self._of_one("parse", cell), expressions=[_when(is_fault, cell)]
