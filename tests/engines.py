@@ -12,10 +12,12 @@ from scipy import sparse
 
 from structperf.export import to_onnx, to_sql
 
+DUCKDB = duckdb.connect(config={"threads": 1})
+
 
 def run_sql(query, rows, dialect, table="rows"):
     if dialect == "duckdb":
-        with duckdb.connect(config={"threads": 1}) as database:
+        with DUCKDB.cursor() as database:
             database.register(table, rows)
             return database.sql(query).df()
     with closing(sqlite3.connect(":memory:")) as database:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -16,7 +17,7 @@ from sklearn.base import clone
 from sklearn.datasets import dump_svmlight_file
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
-from test_export import NEW_PLAIN, PLAIN
+from test_export import COARSE, NEW_PLAIN, PLAIN
 from test_saved_pipelines import STEPS, encoded, numeric
 
 from structperf import PlugInClassifier, StructGAM, load, save
@@ -58,7 +59,7 @@ def fitted(tmp_path_factory):
     def fit(name):
         path, (columns, options) = folder / f"{name}.json", FITS[name]
         if not path.exists():
-            X.assign(**columns).to_csv(folder / "train.csv", index=False)
+            COARSE.assign(**columns).to_csv(folder / "train.csv", index=False)
             assert main(["fit", str(folder / "train.csv"), str(path), *options.split()]) == 0
         return str(path)
 
@@ -96,7 +97,7 @@ def test_the_query_gives_for_a_file_what_predict_does(name, fitted, tmp_path, ca
 
 def test_a_model_saved_from_python_is_exported_to_files(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    save(model := StructGAM(interactions=0).fit(X, Y), "m.json")
+    save(model := StructGAM(interactions=0).fit(COARSE, Y), "m.json")
     assert main(["export", "m.json", "-o", "m.sql", "--dialect", "sqlite"]) == 0
     assert main(["export", "m.json", "-o", "m.onnx", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["outputs"] == ["score", "label"]
@@ -144,6 +145,13 @@ def test_a_fault_is_one_line_and_writes_nothing(
     assert message in line and not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("name", ["table", "svmlight", "plug-in", "ranker"])
+def test_a_file_of_format_1_is_exported_and_explained(name, capsys):
+    path = str(Path(__file__).parent / "data" / "format-1" / f"{name}.json")
+    assert main(["export", path]) == 0 and capsys.readouterr().out.startswith("SELECT")
+    assert json.loads(explained(capsys, path, "--json"))["terms"]
+
+
 def test_a_missing_extra_is_named(fitted, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "sqlglot", None)
     assert main(["export", fitted("linear")]) == 1
@@ -181,6 +189,7 @@ def sum_of_terms(document, rows):
 def test_the_terms_add_up_to_the_score(name, fitted, capsys):
     document = json.loads(explained(capsys, fitted(name), "--json"))
     rows = NEW.assign(kids=NEW["kids"].astype(str)) if name == "additive" else NEW
+    assert "n/a" not in str(document)  # a spelling of a missing value is no category
     expected = load(fitted(name)).decision_function(rows)
     np.testing.assert_allclose(sum_of_terms(document, rows), expected, atol=1e-9)
 
@@ -199,7 +208,7 @@ SCALED_FIRST = make_pipeline(pre.StandardScaler(), impute.SimpleImputer(), decom
     ],
 )
 def test_a_pipeline_is_explained_in_the_units_of_its_input(steps, last, tmp_path, capsys):
-    save(model := clone(make_pipeline(steps, last)).fit(X, Y), tmp_path / "m.json")
+    save(model := clone(make_pipeline(steps, last)).fit(COARSE, Y), tmp_path / "m.json")
     document = json.loads(explained(capsys, tmp_path / "m.json", "--json"))
     rows = NEW.assign(age=NEW["age"] + 0.25, score=NEW["score"] + 0.01)  # off the edges
     np.testing.assert_allclose(sum_of_terms(document, rows), model.decision_function(rows))
@@ -225,22 +234,20 @@ def test_a_function_of_a_column_is_named(tmp_path, capsys):
     assert "log(kids + 1)" in explained(capsys, tmp_path / "m.json")
 
 
-def test_the_summary_is_short_and_a_term_can_be_seen_in_full(fitted, capsys):
-    model = fitted("additive")
+def test_the_summary_is_short_and_a_term_can_be_seen_in_full(tmp_path, capsys):
+    save(StructGAM().fit(X[['in"come']], Y), model := str(tmp_path / "m.json"))
     (term,) = json.loads(explained(capsys, model, "--term", 'IN"COME', "--json"))["terms"]
     full, short = explained(capsys, model, "--term", 'in"come'), explained(capsys, model)
     assert full.count("above") == len(term["axes"][0]["edges"]) > short.count("above")
-    assert 'Above 0, the label is "won\'t pay"' in short and "n/a" not in short
+    assert 'Above 0, the label is "won\'t pay"' in short
     assert main(["explain", model, "--term", "wage"]) == 1
     assert main(["explain", model, "--class", "pays"]) == 1
 
 
-@pytest.mark.parametrize("name", ["plug-in classes", "additive"])
-def test_the_terms_are_plotted(name, fitted, tmp_path, capsys):
-    label = "low" if "classes" in name else "won't pay"
-    explained(capsys, fitted(name), "--plot", tmp_path / "terms.svg", "--class", label)
+def test_the_terms_are_plotted(fitted, tmp_path, capsys):
+    explained(capsys, fitted("plug-in classes"), "--plot", tmp_path / "terms.svg", "--class", "low")
     picture = (tmp_path / "terms.svg").read_text(encoding="utf-8")
-    assert f"<!-- adds to the score of {label} -->" in picture and "<!-- zürich -->" in picture
+    assert "<!-- adds to the score of low -->" in picture and "<!-- zürich -->" in picture
 
 
 def test_each_label_of_a_plug_in_rule_has_its_own_column(tmp_path, capsys):

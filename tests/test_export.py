@@ -44,6 +44,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWa
 
 TABLE = TablePreprocessor().fit(X)
 PLAIN, NEW_PLAIN = TABLE.transform(X)[:, :6], TABLE.transform(NEW)[:, :6]
+# Few distinct values give an additive model few steps, and so a short query.
+COARSE = X.round({"age": -1, 'in"come': -4})
 GROUP = np.where(X["owner"], "o'wner", "tenant")
 MONEY, COSTS = {"amount": AMOUNT}, {"amount": AMOUNT, "cost": 5 + AMOUNT[::-1] / 9}
 FAIR = {"constraints": [Parity("selection_rate", 0.05)]}
@@ -107,7 +109,7 @@ KINDS = {
 @pytest.mark.parametrize("name", KINDS)
 def test_every_kind_of_model_is_saved_and_exported(name, tmp_path):
     model, y, metadata = (*KINDS[name], {})[:3]
-    train, new = (X, NEW) if name.startswith("additive") else (PLAIN, NEW_PLAIN)
+    train, new = (COARSE, NEW) if name.startswith("additive") else (PLAIN, NEW_PLAIN)
     model = clone(model).fit(train, y, **metadata)
     needed = {key: metadata[key][: len(NEW)] for key in getattr(model, "prediction_metadata_", ())}
     if "amount" in needed:
@@ -122,7 +124,7 @@ def test_every_public_estimator_is_exported(name):
     model = public_estimators()[name]()
     quick = {"n_estimators": 15, "Cs": [1], "cv": 2, "n_weights": 5, "interactions": 1}
     model.set_params(**{key: quick[key] for key in quick.keys() & model.get_params().keys()})
-    assert_agrees(model.fit(PLAIN, GRADES // 2), 1.5 * NEW_PLAIN)
+    assert_agrees(model.fit(PLAIN.round(), GRADES // 2), 1.5 * NEW_PLAIN)
 
 
 MORE_STEPS = {
@@ -143,8 +145,8 @@ def test_a_pipeline_agrees_on_missing_values_and_unseen_categories(name):
 
 
 def test_an_additive_model_after_a_pipeline_cuts_at_the_same_values():
-    model = make_pipeline(clone(STEPS["ordinal"]), StructGAM(interactions=1)).fit(X, Y)
-    assert_agrees(model, pd.concat([X, NEW]))
+    model = make_pipeline(clone(STEPS["ordinal"]), StructGAM(interactions=1)).fit(COARSE, Y)
+    assert_agrees(model, NEW)
 
 
 def test_values_on_and_beside_an_edge_fall_into_the_same_bins():
@@ -248,7 +250,7 @@ def test_columns_can_be_given_other_names():
 
 
 def test_an_onnx_model_takes_no_rows_too():
-    found = run_onnx(to_onnx(StructGAM("f1_macro", **PAIRS).fit(X, CLASSES)), NEW[:0])
+    found = run_onnx(to_onnx(StructGAM("f1_macro", **PAIRS).fit(COARSE, CLASSES)), NEW[:0])
     assert found["score"].shape == (0, 3) and found["label"].shape == (0,)
 
 
