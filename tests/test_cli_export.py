@@ -201,6 +201,7 @@ SCALED_FIRST = make_pipeline(pre.StandardScaler(), impute.SimpleImputer(), decom
     "steps, last",
     [
         (STEPS["rare"], LogisticRegression()),
+        (STEPS["union"], LogisticRegression()),
         (STEPS["filled text"], LogisticRegression()),
         (encoded("drop", SCALED_FIRST), LogisticRegression()),
         (numeric(pre.MinMaxScaler(), pre.KBinsDiscretizer(3, strategy="uniform")), StructGAM()),
@@ -226,6 +227,14 @@ def test_a_known_model_is_printed_in_its_own_units(tmp_path, capsys):
         'in"come each 10000; missing counts as 40 +2.000',
     ]
     assert lines[6].startswith("\\x1b[2J each 1")
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+def test_a_wrapped_regressor_s_terms_speak_for_the_positive_label(positive, tmp_path, capsys):
+    model = PlugInClassifier(Ridge(), cv=2, pos_label=positive).fit(X[["score"]], X["score"] > 0)
+    save(model, tmp_path / "m.json")
+    document = json.loads(explained(capsys, tmp_path / "m.json", "--json"))
+    assert document["outputs"] == [positive] == [document["terms"][0]["slope"][0] > 0]
 
 
 def test_a_function_of_a_column_is_named(tmp_path, capsys):

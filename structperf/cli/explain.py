@@ -92,8 +92,8 @@ def _reading(response: Response, outputs: list[Any]) -> str:
             else "A higher sum of the terms gives a later class."
         )
     if len(response.scores) > 1:
-        if not is_score:
-            return "The terms add up to a sum for each. A rule tuned for the measure compares them."
+        if not (is_score and scores[0].sum in response.sums.values()):
+            return "The terms add up to a sum for each. A rule tuned for the measure then decides."
         if response.many:
             return "The terms add up to a score for each label."
         return "The terms add up to a score for each class, and the highest wins."

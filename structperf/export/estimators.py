@@ -53,6 +53,7 @@ class Response:
         ``decision_function``, or the ``predict`` of a ranker or a regressor.
     sums
         The linear or additive models inside, by the label that each is for, or under None.
+        With two classes the sum is high for the second.
     classes, chosen
         The prediction is the first class whose condition holds or, if ``many``, all such.
     probabilities
@@ -86,6 +87,8 @@ def respond(model: Any, features: Features, beside: Beside) -> Response:
         return _per_label(model, features, beside)
     if isinstance(model, PlugInClassifier | CalibratedRanker):
         inner = respond(model.estimator_, features, beside)
+        if inner.classes is None:  # a ranker's or a regressor's sum is high for the positive class
+            inner = replace(inner, sums={None: _oriented(model, inner.sums[None])})
         wrapper = _plug_in if isinstance(model, PlugInClassifier) else _calibrated
         return wrapper(model, inner, beside)
     if isinstance(model, OneVsRestClassifier):

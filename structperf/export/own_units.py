@@ -26,10 +26,14 @@ class Slope:
     missing value.
     """
 
-    name: str
+    value: Value
     slopes: Floats
     step: float
     fill: float | None
+
+    @property
+    def name(self) -> str:
+        return _name(self.value)
 
     @property
     def size(self) -> float:
@@ -66,7 +70,7 @@ def in_own_units(sums: dict[Any, Sum], n_labels: int) -> tuple[Floats, list[Slop
     merged: dict[Hashable, Any] = {}
     for part in (part for label, one in sums.items() for part in _parts(one, mixes[label])):
         if isinstance(part, Slope):
-            known = merged.get(key := (part.name, part.fill))
+            known = merged.get(key := (part.value, part.fill))
             merged[key] = replace(known, slopes=known.slopes + part.slopes) if known else part
         elif isinstance(part, Shape):
             known = merged.get(same := (part.name, *map(_slots_of, part.axes)))
@@ -89,11 +93,21 @@ def _parts(model: Sum, mix: Floats) -> Iterator[Floats | Slope | Shape]:
         if isinstance(core, Output):
             one = np.eye(core.sum.intercept.size)[core.place]
             yield from _parts(core.sum, np.outer(one, factor * slopes))
+        elif (step := _as_step(core)) is not None:
+            yield _shape(Table((step,), np.outer([0, 1, np.nan], factor * line.slopes)), mix)
         elif factor:
             core, fill = _unfilled(core)
-            yield Slope(_name(core), factor * slopes, 1 / abs(factor), fill)
+            yield Slope(core, factor * slopes, 1 / abs(factor), fill)
     for table in model.tables:
         yield _shape(table, mix)
+
+
+def _as_step(value: Value) -> Bins | None:
+    """Return the two bins of a value that is 1 above some number, and 0 up to it."""
+    match value:
+        case Op(name="indicator", args=(Op(name="gt", args=(Value() as x, edge)),)):
+            return None if isinstance(edge, Value) else Bins(x, np.array([edge], dtype=np.float64))
+    return None
 
 
 def _unscaled(value: Value) -> tuple[float, float, Value]:
