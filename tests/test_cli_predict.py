@@ -88,6 +88,14 @@ def test_reasons_are_the_columns_that_add_most(run, loans):
     assert table[["reason_1", "reason_2"]].to_numpy().tolist() == expected.tolist()
 
 
+def test_a_sparse_row_has_no_more_reasons_than_features(run):
+    Path("t.svm").write_text("1 1:1 2:1\n1 1:1\n0 3:1\n0 2:1 3:1\n" * 5)
+    run("fit", "t.svm", "m.json", "--loss", "error")
+    Path("new.svm").write_text("0 1:1 3:1\n0 3:1\n0\n0 1:-1 3:-1\n")
+    found = run("predict", "new.svm", "m.json", "--reasons", 2, "--json").json
+    assert (found["reason_1"], found["reason_2"]) == (["1", "3", "", "3"], ["3", "", "", "1"])
+
+
 def test_a_late_fault_writes_nothing(run, loans, chunked):
     pd.concat([loans] * 10 + [loans.assign(age="old")]).to_csv("new.csv", index=False)
     Path("out.csv").write_text("before")

@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from asv_benchmarks.benchmarks.common import best_times
 from asv_benchmarks.benchmarks.files import command, reader, write_files
@@ -28,7 +29,7 @@ _ROWS = [
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         write_files(folder := Path(name))
-        times = [
+        times: list[tuple[Any, ...]] = [
             (title, peer, *best_times(command(folder, work), reader(folder, work), repeat=3))
             for work, title, peer in _ROWS
         ]

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from structperf.io.atomic import check_writable
 from structperf.io.errors import FileError
 from structperf.io.tables.source import Source
+from structperf.losses.base import Measure
 
 # The estimators' keywords that take a column, and the option that names it.
 _OPTIONS = {
@@ -35,6 +36,16 @@ def check_roles(roles: dict[str, str], needed: Sequence[str]) -> None:
         if role not in roles:
             option = _OPTIONS[role]
             raise ValueError(f"each row's {option} is needed: name its column with --{option}")
+
+
+def check_money(args: Namespace, measure: Measure) -> None:
+    """Refuse, before the file is read, amounts that are missing or that nothing would read."""
+    check_roles(roles_of(args), ["amount"] * measure.needs_amount)
+    if not measure.needs_amount and (args.amount or args.cost):
+        raise ValueError(
+            f"{measure.name} reads no --amount or --cost; value_at_k and profit do. "
+            "--weight makes rows count more"
+        )
 
 
 def check_output(path: str, *inputs: str) -> None:

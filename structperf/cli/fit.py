@@ -109,7 +109,8 @@ def _fit(estimator: Any, X: Matrix, task: Task, by_group: bool) -> None:
     data = task.data
     if task.real_targets:
         rows, upper, lists = pairs.as_binary_lists(task.y, data.qid)
-        _methods.fit_estimator(estimator, getattr(X, "iloc", X)[rows], upper, lists)
+        by_position: Any = getattr(X, "iloc", X)
+        _methods.fit_estimator(estimator, by_position[rows], upper, lists)
     else:
         keywords = {role: c for role, c in data.keywords.items() if by_group or role != GROUP}
         _methods.fit_estimator(estimator, X, task.y, data.qid, **keywords)

@@ -16,10 +16,7 @@ from structperf.io.errors import CellError, quote
 from structperf.io.tables import cells
 from structperf.io.tables.dataset import open_table
 from structperf.io.tables.labels import Labels, Target
-from structperf.losses.base import Measure
-
-# The options that name a column of numbers, with the keyword that each is passed as.
-_ROW_OPTIONS = {"weight": "sample_weight", "amount": "amount", "cost": "cost"}
+from structperf.io.tables.roles import NUMBER_ROLES, role_values
 
 
 class JudgedRows:
@@ -31,7 +28,8 @@ class JudgedRows:
         source, self._args = common.source_of(args), args
         if source.find_format() == "svmlight":
             raise ValueError("an SVM-light file has no column of scores; use CSV or Parquet")
-        numbers = [*numbers, *filter(None, (getattr(args, option) for option in _ROW_OPTIONS))]
+        self._roles = {r: name for r, name in common.roles_of(args).items() if r in NUMBER_ROLES}
+        numbers = [*numbers, *self._roles.values()]
         words = [args.target, *filter(None, texts)]
         with open_table(source, output.note) as table:
             self._names = {name: table.columns[table.index.find(name)] for name in numbers + words}
@@ -79,13 +77,10 @@ class JudgedRows:
 
     def keywords(self) -> dict[str, Floats]:
         """Return the weights and the money, as the keywords of ``metrics.score``."""
-        found = {}
-        for option, keyword in _ROW_OPTIONS.items():
-            if name := getattr(self._args, option):
-                values = found[keyword] = self.numbers(name)
-                wrong = (values < 0) | np.isinf(values)
-                self.refuse(name, wrong, f"the {option} must be a finite number from 0 up")
-        return found
+        return {
+            role: role_values(role, self._column(name), self._names[name])
+            for role, name in self._roles.items()
+        }
 
     def refuse(self, name: str, wrong: Bools, cause: str) -> None:
         """Name the first wrong row of a column, if there is one."""
@@ -94,14 +89,6 @@ class JudgedRows:
 
     def _column(self, name: str) -> cells.Column:
         return self._columns[self._names[name]]
-
-
-def check_money(args: Namespace, measure: Measure) -> None:
-    """Refuse, before the file is read, amounts that are missing or that nothing would read."""
-    if measure.needs_amount and not args.amount:
-        raise ValueError(f"{measure.name} needs each row's amount: name its column with --amount")
-    if not measure.needs_amount and (args.amount or args.cost):
-        raise ValueError(f"{measure.name} reads no --amount or --cost; value_at_k and profit do")
 
 
 def shown(text: object) -> str:

@@ -54,4 +54,4 @@ def as_binary_lists(
 
 def _untied_pairs(values: Array) -> float:
     sizes = np.unique(values, return_counts=True)[1].astype(np.float64)
-    return (values.size**2 - sizes @ sizes) / 2
+    return float(values.size**2 - sizes @ sizes) / 2

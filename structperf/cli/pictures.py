@@ -59,6 +59,7 @@ def evaluation(
         figure = _figure(6.4, 4.4)
         _draw_cutoffs(figure.subplots(), y, predictions.scores, qid)
     elif model.has_many:
+        assert predictions.decided is not None
         figure, names = _figure(7, 6), model.written_labels
         if not model.has_several:  # all classes that training did not have count as one
             y = np.minimum(y, len(names))

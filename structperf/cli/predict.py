@@ -66,7 +66,8 @@ def _score(args: Namespace, model: FileModel, spool: Spool) -> tuple[dict[str, s
         {role: named[role] for role in model.needs},
         {*by_query} - {args.qid, *args.keep},
     )
-    queries, kept, types = [], {}, {}
+    kept: dict[str, str] = {}
+    queries, types = [], {}
     known = common.source_of(args), model.preprocessing, model.schema, output.note
     for chunk in read_chunks(*known, [*args.keep, *by_query], roles, optional):
         found = _results(args, model, chunk)
@@ -167,7 +168,7 @@ def _best(spool: Spool, k: int) -> Iterator[Bools]:
         keys = _descending_keys(rows["score"])
         tied = keys == cut
         yield (keys < cut) | (tied & (np.cumsum(tied) <= k))
-        k -= np.count_nonzero(tied)
+        k -= int(tied.sum())
 
 
 def _descending_keys(scores: Floats) -> Array:

@@ -39,9 +39,14 @@ def reasons(model: FileModel, X: Matrix, scores: Array, n: int) -> Array:
         terms = np.asarray(X, dtype=np.float64) * weights[output]
         return names[np.argsort(-terms, axis=1, kind="stable")[:, :n]]
     X = sparse.csr_matrix(X)
-    row = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
-    order = np.lexsort((-X.data * weights[output[row], X.indices], row))
-    place = np.arange(row.size) - X.indptr[row]
+    sizes = np.diff(X.indptr)
     found = np.full((X.shape[0], min(n, len(set(names)))), "", dtype=object)
-    found[row[place < n], place[place < n]] = names[X.indices[order[place < n]]]
+    # Rows of one length are sorted side by side; those of a table all have the same.
+    for size in np.unique(sizes):
+        rows = np.flatnonzero(sizes == size)
+        entries = X.indptr[rows, None] + np.arange(size)
+        features = X.indices[entries]
+        terms = X.data[entries] * weights[output[rows, None], features]
+        best = np.argsort(-terms, axis=1, kind="stable")[:, : found.shape[1]]
+        found[rows, : best.shape[1]] = names[np.take_along_axis(features, best, axis=1)]
     return found

@@ -12,7 +12,7 @@ import pandas as pd
 from structperf import metrics
 from structperf._typing import Array
 from structperf.cli import common, output, pictures
-from structperf.cli.judged import JudgedRows, check_money, shown
+from structperf.cli.judged import JudgedRows, shown
 from structperf.io import trec
 from structperf.io.errors import count, in_file, listing, quote
 from structperf.losses.base import Measure
@@ -48,7 +48,8 @@ def _of_runs(args: Namespace) -> _Result:
         raise ValueError(
             f"--{given[0].replace('_', '-')} is for a table, not for --qrels and a run"
         )
-    measure, empty = run_measure(args.loss, **dict(args.param)), args.empty or "zero"
+    measure = run_measure(args.loss, **dict(args.param))
+    empty: Any = args.empty or "zero"
     qrels, paths, columns = trec.read_qrels(args.qrels, args.encoding), [args.data, *args.run], []
     for path in paths:
         ranking = trec.read_run(path, args.encoding)
@@ -90,7 +91,7 @@ def _of_table(args: Namespace) -> _Result:
                 output.note(f"queries with no relevant row, left out: {n}; --empty changes that")
         else:
             settings = args.resamples, False, args.seed
-            found = resample_outputs(measure, y, outputs, keywords, "skip", *settings)
+            found = resample_outputs(measure, y, [*outputs], keywords, "skip", *settings)
             result = _Result(measure, args.score, found, sizes)
         if args.by:
             keywords |= {"confidence": args.confidence, "n_resamples": args.resamples}
@@ -111,7 +112,7 @@ def _check_options(args: Namespace, measure: Measure) -> None:
             "name the column of true labels with --target and that of the scores with --score; "
             "for a TREC run, name its judgments with --qrels"
         )
-    check_money(args, measure)
+    common.check_money(args, measure)
     if args.threshold is not None and measure.kind != "labels":
         raise ValueError(f"{measure.name} reads the scores themselves, so it takes no --threshold")
     if not args.qid and (args.empty or args.per_query):
@@ -202,8 +203,8 @@ def _draw(
         options |= {"name": name, "measure": measure}
         plot.RocDisplay.from_predictions(y > 0, values, ax=axes[0], **options)
         plot.PrecisionRecallDisplay.from_predictions(y > 0, values, ax=axes[1], **options)
-        options["amount"] = keywords.get("amount")
-        plot.GainsDisplay.from_predictions(y > 0, values, ax=axes[2], **options)
+        gains: dict[str, Any] = options | {"amount": keywords.get("amount")}
+        plot.GainsDisplay.from_predictions(y > 0, values, ax=axes[2], **gains)
     pictures.save(figure, args.plot)
 
 

@@ -46,13 +46,7 @@ class Task(NamedTuple):
 
 def read_task(args: Namespace, measure: Measure) -> Task:
     """Read DATA, and say what is taken as the target and as the positive label."""
-    roles = common.roles_of(args)
-    common.check_roles(roles, ["amount"] * measure.needs_amount)
-    if not measure.needs_amount and (args.amount or args.cost):
-        raise ValueError(
-            f"{measure.name} reads no --amount or --cost; value_at_k and profit do. "
-            "--weight makes rows count more"
-        )
+    common.check_money(args, measure)
     with in_file(args.data):
         data = read_training_data(
             common.source_of(args),
@@ -61,7 +55,7 @@ def read_task(args: Namespace, measure: Measure) -> Task:
             qid=args.qid,
             ignore=args.ignore,
             categorical=args.categorical,
-            roles=roles,
+            roles=common.roles_of(args),
             remote=getattr(args, "scheduler", None) is not None,
         )
         task = _many(data, measure) or _two_or_graded(data, measure, args.pos_label)

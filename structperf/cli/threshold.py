@@ -11,9 +11,9 @@ import numpy as np
 
 from structperf import metrics
 from structperf._typing import Floats
+from structperf.cli import common, output, pictures
 from structperf.cli import limits as flags
-from structperf.cli import output, pictures
-from structperf.cli.judged import JudgedRows, check_money, shown
+from structperf.cli.judged import JudgedRows, shown
 from structperf.constraints import check_constraints, group_counts, groups_for
 from structperf.decisions.binary import group_thresholds, limited_threshold
 from structperf.decisions.cuts import Cuts, Scored
@@ -93,7 +93,7 @@ def _chosen_measure(args: Namespace, limits: Limits) -> Measure:
         measure = get_measure("f1" if not bounds else "precision" if on_recall else "recall")
     if "binary" not in measure.tasks:
         raise ValueError(f"a threshold needs a measure of two classes, which {measure.name} is not")
-    check_money(args, measure)
+    common.check_money(args, measure)
     if (args.group or args.per_group) and not args.parity:
         raise ValueError("--group and --per-group go with --parity")
     if args.plot:

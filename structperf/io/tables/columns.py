@@ -62,8 +62,8 @@ class TextCoder:
         codes, keys = cells.keyed(column, key)
         places = np.array([index.get(key, -1) for key in keys], dtype=np.intp)[codes]
         if "" in index and "" in keys:
-            self._n_empty += np.count_nonzero(places == index[""])
-        self._n_unseen += np.count_nonzero(places < 0)
+            self._n_empty += int(np.sum(places == index[""]))
+        self._n_unseen += int(np.sum(places < 0))
         unseen = [*self._examples, *(key for key in keys if key not in index)]
         self._examples = list(dict.fromkeys(unseen))[:4]
         return places

@@ -64,12 +64,10 @@ def fit_numbers(names: Sequence[str], values: Floats, scale: bool) -> list[Numbe
         deviation = np.where(low == high, 1.0, np.where(deviation > 0, deviation, unit))
     n_sized, log_sizes, _ = _log_sizes(values)
     sizes = np.exp(np.minimum(log_sizes / np.maximum(n_sized, 1), 709.0))
-    sizes = np.where(n_sized >= FEW, sizes, None)
-    # One value shows no range.
-    ranges = np.where(low == high, None, [low, high, sizes]).tolist()
-    return list(
-        map(NumberColumn, names, *np.array([median * unit, mean, deviation]).tolist(), *ranges)
-    )
+    ranges = np.array([low, high, sizes], dtype=object)
+    ranges[2, n_sized < FEW] = ranges[:, low == high] = None  # one value shows no range
+    scaling = np.array([median * unit, mean, deviation])
+    return list(map(NumberColumn, names, *scaling.tolist(), *ranges.tolist()))
 
 
 class NumberCoder:
