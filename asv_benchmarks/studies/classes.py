@@ -81,8 +81,10 @@ class OwnThresholds:
                 w = self._logistic(X_train, y[train])
                 held_out[test] = X_test @ w[:-1] + w[-1]
             precision, recall, thresholds = precision_recall_curve(y, held_out)
+            values = 2 * precision * recall / (precision + recall + 1e-12)
             w = self._logistic(X, y)
-            w[-1] -= thresholds[np.argmax(precision * recall / (precision + recall + 1e-12))]
+            # A label that no fold can rank would otherwise be given to nearly every row.
+            w[-1] -= thresholds[values.argmax() if values.max() >= 0.1 else -1]
             table.append(w)
         self.table = np.transpose(table)
         return self
