@@ -30,14 +30,15 @@ from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
 from structperf.solvers.views import Restricted
 from structperf.surrogates import Fit
-from structperf.surrogates.anchored import Anchored
 from structperf.surrogates.base import out_of_budget
 from structperf.surrogates.refinement import Start, find_start
 from structperf.surrogates.registry import get_surrogate
+from structperf.training.anchored import Anchored
 from structperf.training.base import Model, Task
+from structperf.training.reweighting import reweighted_start
 
-_MOST_ROUNDS = 14  # of new prices; two groups need about four, and small groups all of them
-# The prices have settled when the limits are met to within this much of the measure, or one row.
+_MOST_ROUNDS = 14  # of new multipliers; two groups need about four, and small groups all of them
+# The multipliers have settled when the limits are met within this much of the measure, or one row.
 _SETTLED = 0.002
 # Under a confidence, the share of each class that tests the limits. The model suffers less from
 # losing half of its rows than the margin of error does.
@@ -115,14 +116,18 @@ class LimitedTask(Task):
             raise ValueError(f"{rows.loss.name} is no measure of counts, so it takes no limits")
         return counted_loss(smooth), smooth
 
+    def _gains_by_class(self, rows: DataProblem) -> bool:
+        """Say whether what flagging a row gains depends on nothing but its class and group."""
+        return rows.loss.kind == "labels" and not rows.loss.needs_amount
+
     def _unlimited(
         self, rows: DataProblem, surrogate: Any, settings: Settings, start: Start
     ) -> CutFit | None:
         """Return the fit without limits if they may leave it as it is, or if it is asked for."""
         is_default = get_surrogate(surrogate).chosen_for(rows).name in ("smooth", "")
-        if is_default and rows.loss.kind == "labels":
-            if _violation(self.limits.constraints, self._scored(rows, start.w), 0.0):
-                return None
+        is_broken = _violation(self.limits.constraints, self._scored(rows, start.w), 0.0)
+        if is_default and rows.loss.kind == "labels" and is_broken:
+            return None
         previous = Fit("", start.w, logistic=start.logistic)
         return CutFit(**vars(super().train(rows, surrogate, settings, previous)))
 
@@ -149,25 +154,36 @@ class LimitedTask(Task):
                 return search.result()  # the measure is of the order, which the cut leaves alone
         name = "smooth" if fit is None else fit.surrogate
         plain = CutFit(name, start.w, start.objective, logistic=start.logistic)
-        self._descend(rows, settings, start, search, fit or plain)
+        reweight = limits.needs_groups and self._gains_by_class(rows)
+        self._descend(rows, settings, start, search, fit or plain, reweight)
+        if reweight and search.best is None:
+            self._descend(rows, settings, start, search, fit or plain, reweight=False)
         search.add(plain)
         return search.result()
 
     def _descend(
-        self, rows: DataProblem, settings: Settings, start: Start, search: _Search, fit: CutFit
+        self,
+        rows: DataProblem,
+        settings: Settings,
+        start: Start,
+        search: _Search,
+        fit: CutFit,
+        reweight: bool,
     ) -> None:
-        """Alternate descents and new prices, and give ``search`` the fits that come near."""
+        """Alternate descents and new multipliers, and give ``search`` the fits that come near."""
         aim, limits = search.aim, search.limits.constraints
         own = named_constraints(aim.limits)
         own += () if aim.share is None else (AtMost("selection_rate", min(aim.share, 1.0)),)
         loss, smooth = self._flag_loss(rows, aim)
         objective = LimitedObjective(rows.target, loss, smooth.rows_per_unit, (*limits, *own))
         threshold = search.first_threshold(start.w)
+        if reweight:
+            objective.follow(rows.scores(start.w))
+            start, threshold = reweighted_start(rows, settings, start, objective), 0.0
         shift = self._shift(rows, threshold)
-        descent = Anchored(
-            rows, settings, start, self._with_order(rows, objective), shift, smooth.effective_rows
-        )
-        objective.update(descent.margins(w := start.w), reprice=False)
+        whole = self._with_order(rows, objective)
+        descent = Anchored(rows, settings, start, whole, shift, smooth.effective_rows)
+        objective.follow(descent.margins(w := start.w))
         near, monitor = max(_SETTLED, 1 / smooth.rows_per_unit), settings.monitor
         for round_number in range(1, _MOST_ROUNDS + 1):
             monitor.stage = f"{fit.surrogate} {round_number}"
@@ -226,7 +242,7 @@ class _Search:
         scored = replace(self.task._scored(self.rows, w), group=None)
         pooled = [limit for limit in self.limits.constraints if not limit.needs_groups]
         try:
-            return limited_threshold(self.rows.loss, scored, STRUCTURAL, Limits(pooled))
+            return limited_threshold(self.rows.loss, scored, STRUCTURAL, Limits(pooled), warn=False)
         except UnmetLimitError as error:
             return error.threshold
 
@@ -239,30 +255,36 @@ class _Search:
         """Consider a fit. Return how much worse it is within the limits than at ``intended``."""
         scored = self.task._scored(self.rows, fit.w).counted()
         try:
-            threshold = limited_threshold(self.rows.loss, scored, STRUCTURAL, self.limits)
+            threshold = self._threshold(scored, warn=False)
         except UnmetLimitError as error:
             if self.nearest is None or error.violation < self.nearest.violation:
                 self.nearest = error
             return np.inf
-        value = self._standing(scored, threshold)
+        value = self._quality(scored, threshold)
         if self.best is None or value > self.best[0]:
             self.best = value, replace(fit, threshold=threshold)
-        return 0.0 if intended is None else self._standing(scored, intended) - value
+        return 0.0 if intended is None else self._quality(scored, intended) - value
 
     def result(self) -> CutFit:
         if self.best is None:
             assert self.nearest is not None
             raise self.nearest.of_model()
-        return self.best[1]
+        fit = self.best[1]
+        if self.aim.limits:  # the measure's own limit may be out of reach, which is said once
+            self._threshold(self.task._scored(self.rows, fit.w), warn=True)
+        return fit
 
-    def _standing(self, scored: Scored, threshold: float) -> float:
+    def _threshold(self, scored: Scored, warn: bool) -> float:
+        return limited_threshold(self.rows.loss, scored, STRUCTURAL, self.limits, warn=warn)
+
+    def _quality(self, scored: Scored, threshold: float) -> float:
         """Return how good the flags are, on the scale of Δ; for an order, plus how good that is."""
         flagged, weight = scored.scores > threshold, scored.weight
         if scored.gain is not None:
             earned = scored.gain if weight is None else scored.gain * weight
             value = float(earned @ flagged / (earned[earned > 0].sum() or 1.0))
         else:
-            value = self.aim.goal.evaluate(scored.y, flagged, weight)
+            value = self.aim.goal.evaluate(scored.y, flagged.astype(np.float64), weight)
             if self.rows.loss.kind != "labels":
                 value += self.task._value(self.rows, scored, threshold)
         if self.aim.share is None:

@@ -18,13 +18,13 @@ from structperf.solvers.search import Settings
 from structperf.solvers.secants import Secants
 from structperf.surrogates.refinement import Start
 
-# How far the best scores for a measure are expected to lie from the log-odds: a mean square.
-_VARIANCE = 1.0
+# How far the best scores for a measure are expected to lie from the start's: a mean square of
+# log-odds. Test scores are flat from 0.3 to 1, and fall off above.
+_VARIANCE = 0.5
 # The sigmoids' width in log-odds is this over the fourth root of the rows that the measure rests
 # on: 0.45 for 400 rows and 0.2 for 10,000. A narrower one follows single rows.
 _WIDTH = 2.0
-_TOL = 0.1
-_MOST = 40
+_TOL = 0.1  # of the fit's tol, as a step's gain understates the distance to the minimum
 
 
 class Anchored:
@@ -32,7 +32,7 @@ class Anchored:
 
     κ is that of a prior under which the scores change by ``_VARIANCE`` in all, shared among the
     parameters, so many parameters and few rows keep the model near its start. Large changes are
-    priced by their logarithm, so that a few outlying rows cannot hold a coefficient in place.
+    charged by their logarithm, so that a few outlying rows cannot hold a coefficient in place.
 
     ``shift`` is added to the scores to give the margins, which are above 0 where a row is flagged.
     """
