@@ -241,7 +241,7 @@ class StructSVC(LinearStructuralClassifier):
         if sample_weight is not None:
             weight = checks.as_vector("sample_weight", sample_weight, labels.size).astype(float)
             if weight.any():  # one chunk of a stream may well count for nothing
-                checks.as_weights(weight, labels.size)
+                weight = checks.as_weights(weight, labels.size)
 
         sign = 1.0 if self._positive_index == 1 else -1.0
         model = None if first else sign * np.append(self.coef_, self.intercept_)
