@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +27,7 @@ from structperf.decisions.limits import (
 from structperf.decisions.order_statistics import check_equal_weights
 from structperf.decisions.thresholds import CutDefaults, aim_of, operating_threshold
 from structperf.losses.base import Measure
+from structperf.losses.registry import get_measure
 from structperf.metrics.threshold import allowed_cuts, threshold_at
 
 # A cut must earn this many standard errors more than the break-even one to replace it, as the best
@@ -42,6 +45,7 @@ def limited_threshold(
     n_rows: float | None = None,
     random_state: Any = 0,
     expected: float | None = None,
+    warn: bool = True,
 ) -> float:
     """Return the one threshold that serves the measure best within the limits.
 
@@ -49,17 +53,18 @@ def limited_threshold(
     new data, if the scores were not fitted to ``rows``. Otherwise ``UnmetLimitError`` says how near
     they get. ``n_rows`` is what a count ``k`` is out of, if not the weight of ``rows``.
     ``expected`` is a threshold at which other rows had parity, and where its test then begins.
+    ``warn`` is that of :func:`operating_threshold`.
     """
     rows = rows.counted()
     if not limits and rows.gain is None:
-        return operating_threshold(measure, rows.curve, defaults, n_rows=n_rows)
+        return operating_threshold(measure, rows.curve, defaults, n_rows=n_rows, warn=warn)
     cuts = Cuts([rows] if also is None else [rows, also.counted()], _n_groups(rows))
 
-    def best(allowed: Bools) -> float:
+    def best(allowed: Bools, warn: bool = warn) -> float:
         if getattr(measure, "break_even", None) is not None:
             return _paying_threshold(measure, rows, cuts, allowed)
         options: dict[str, Any] = {"limits": limits.named, "allowed": allowed, "n_rows": n_rows}
-        return operating_threshold(measure, cuts.curve, defaults, **options)
+        return operating_threshold(measure, cuts.curve, defaults, warn=warn, **options)
 
     safe = None
     if limits.confidence is not None:
@@ -73,7 +78,7 @@ def limited_threshold(
     if not safe.any():
         raise too_few_rows(limits, rows.y.size)
     threshold = best(safe)
-    if limits.constraints and _gives_up(rows, threshold, best(allowed)):
+    if limits.constraints and _gives_up(rows, threshold, best(allowed, warn=False)):
         raise too_few_rows(limits, rows.y.size)
     return threshold
 
@@ -98,7 +103,9 @@ def group_thresholds(
     total = float(rows.curve.tp[-1] + rows.curve.fp[-1])
     size = n_rows or total
     aim = aim_of(measure, defaults, size, rows.curve.tp[-1] * size / total, limits.named)
-    constraints = (*limits.constraints, *named_constraints(aim.limits))
+    own_limits = {name: level for name, level in aim.limits.items() if name not in limits.named}
+    own = named_constraints(own_limits)
+    constraints = (*limits.all, *own)
     if aim.share is not None:
         constraints += (AtMost("selection_rate", min(aim.share, 1.0)),)
     evaluate = _evaluator(aim.goal if rows.gain is None else None)
@@ -106,13 +113,23 @@ def group_thresholds(
     cuts = GroupCuts([rows] if also is None else [rows, also.counted()], n_groups)
     if limits.confidence is None:
         pooled = replace(limits, constraints=[c for c in limits.constraints if not c.needs_groups])
-        try:
-            shared = limited_threshold(measure, rows, defaults, pooled, also=also, n_rows=n_rows)
-            if not violation(limits.constraints, cuts.counts(cuts.shared(np.array([shared])))):
+        options: dict[str, Any] = {"also": also, "n_rows": n_rows, "warn": False}
+        with suppress(UnmetLimitError):  # thresholds that differ may yet meet them
+            shared = limited_threshold(measure, rows, defaults, pooled, **options)
+            counts = cuts.counts(cuts.shared(np.array([shared])))
+            if not (violation(limits.constraints, counts) or violation(own, counts[:, :1])):
                 return np.full(n_groups, shared)
-        except UnmetLimitError:
-            pass  # thresholds that differ may yet meet them
-    plain = cuts.thresholds(best_group_rule(cuts, evaluate, constraints))
+    try:
+        rule = best_group_rule(cuts, evaluate, constraints)
+    except UnmetLimitError as error:
+        if not own:
+            raise
+        # What the user asked for comes before a limit that is only the measure's own.
+        if "min_precision" in own_limits:
+            evaluate = _evaluator(get_measure("precision"))
+        constraints, rule = limits.all, best_group_rule(cuts, evaluate, limits.all)
+        warnings.warn(f"{error}, so the limit of {measure.name} itself is let go", stacklevel=2)
+    plain = cuts.thresholds(rule)
     if limits.confidence is None:
         return plain
 

@@ -34,6 +34,9 @@ _MOST_STEPS = 40  # by when the measure has settled to three places
 # A probability of 0 is taken as this far below the row's best in the log-loss; else one such row
 # would set the temperature.
 _SURPRISE = 15.0
+# A class is lost if its rows' mean ln p is this far below that of its share. A model that has
+# merely learnt nothing is near 0.
+_LOST = 1.0
 # A cut point is tried at this many quantiles of the positions, if so many matrices are this small.
 _CUT_STEPS, _CUT_CELLS = 400, 2_000_000
 _MOST_SWEEPS = 30  # over the cut points, which settle in about five
@@ -59,7 +62,7 @@ def class_rule(
             yield ClassRule(zeros, costs, temperature)
         yield ClassRule(class_offsets(measure, target, logs, temperature))
         if measure.ordered:
-            rounding = CutPoints(np.arange(zeros.size - 1) + 0.5, temperature)
+            rounding = CutPoints(_middles(zeros.size), temperature)
             yield replace(rounding, cuts=cut_points(measure, target, rounding.position(logs)))
 
     best = max(candidates(), key=lambda rule: value_of(measure, target, rule.predict(logs)))
@@ -70,6 +73,18 @@ def value_of(measure: Any, target: Target, predicted: Indices) -> float:
     """Return the measure of predicted class codes, negated where lower is better."""
     matrix = confusion_matrix(target.y, predicted, target.weight, target.n_classes)
     return float(_signed(measure, matrix))
+
+
+def has_lost_class(target: Target, probabilities: Floats) -> bool:
+    """Say whether some class's own rows get far less probability than its share of all rows.
+
+    No offset mends that. It befalls rare classes, on which boosting may even diverge.
+    """
+    sizes = _sizes(target)
+    own = np.log(probabilities[np.arange(target.y.size), target.y].clip(0) + np.exp(-_SURPRISE))
+    weighted = own if target.weight is None else own * target.weight
+    totals, seen = np.bincount(target.y, weighted, sizes.size), sizes > 0
+    return bool((totals[seen] / sizes[seen] < np.log(sizes[seen] / sizes.sum()) - _LOST).any())
 
 
 def best_temperature(target: Target, scores: Matrix) -> float:
@@ -139,7 +154,7 @@ def cut_points(
     rows. The result is never worse than ``start``, by default the middles between class codes.
     """
     k = target.n_classes
-    start = np.arange(k - 1) + 0.5 if start is None else start
+    start = _middles(k) if start is None else start
     distinct = np.unique(position)
     middles = distinct[:-1] / 2 + distinct[1:] / 2
     steps = int(np.clip(_CUT_CELLS // k**2, 2 * k, _CUT_STEPS))
@@ -169,6 +184,10 @@ def cut_points(
     )
 
 
+def _middles(n_classes: int) -> Floats:
+    return np.arange(0.5, n_classes - 1, dtype=np.float64)
+
+
 def _sizes(target: Target) -> Floats:
     return np.bincount(target.y, target.weight, target.n_classes).astype(np.float64)
 
@@ -195,7 +214,7 @@ def _smooth_delta(
 
     def of_entries(offsets: Floats) -> tuple[float, Floats]:
         share = shares(with_values(scores, scores.data + offsets[columns] / _WIDTH)).data
-        matrix = np.bincount(cells, share * weight, k * k).reshape(k, k)
+        matrix: Any = np.bincount(cells, share * weight, k * k).reshape(k, k)
         slope = sign * measure.matrix_gradient(matrix).ravel()[cells]
         slope -= np.bincount(rows, slope * share)[rows]
         gradient = np.bincount(columns, slope * share * weight, k) / _WIDTH

@@ -31,7 +31,13 @@ class Scored:
 
     def __getitem__(self, rows: Array) -> Scored:
         columns: list[Any] = [getattr(self, field.name) for field in fields(self)]
-        return Scored(*(None if column is None else column[rows] for column in columns))
+        taken: list[Any] = [None if column is None else column[rows] for column in columns]
+        return Scored(*taken)
+
+    def of_group(self, code: int) -> Scored:
+        """Return the rows of one sensitive group."""
+        assert self.group is not None
+        return self[self.group == code]
 
     def counted(self) -> Scored:
         """Return the rows whose weight is not 0."""
@@ -54,7 +60,7 @@ class Cuts:
         self._curves = [
             [
                 part.curve if part.y.size else Curve(*np.empty((3, 0)))
-                for part in ([s] if n_groups == 1 else (s[s.group == g] for g in range(n_groups)))
+                for part in ([s] if n_groups == 1 else (s.of_group(g) for g in range(n_groups)))
             ]
             for s in samples
         ]

@@ -17,24 +17,24 @@ from structperf.metrics.threshold import threshold_at
 # (tables of all rows, gains) -> how good each rule is; higher is better
 Evaluator = Callable[[Floats, Floats], Floats]
 
-# The first pass tries each group's cuts this finely, and this many windows of rates. The polish
-# that follows makes up for the steps, so more of either only costs time.
+# The first pass tries each group's cuts this finely, and this many windows of rates. The second
+# pass makes up for the steps, so more of either only costs time.
 _STEPS, _WINDOWS = 96, 1200
 # What the share of negatives flagged costs beside the share of the gain, from nothing to all.
-_PRICES = np.append(0, np.geomspace(0.03, 300, 9))
-# The polish tries every cut this near to the current one, which spans a step of the first pass.
+_ALARM_COSTS = np.append(0, np.geomspace(0.03, 300, 9))
+# The second pass tries every cut this near to the current one, which spans a step of the first.
 _NEAR = 2000
 # With confidence: how far the thresholds may move from equal rates towards one shared threshold.
-_TILTS = np.linspace(0, 1, 6)
-# A tilt must pass at this share of the risk, which is about the least that reaches any rule.
-_TILT_RISK = 0.1
+_BLENDS = np.linspace(0, 1, 6)
+# A blend must pass at this share of the risk, which is about the least that reaches any rule.
+_BLEND_RISK = 0.1
 
 
 class GroupCuts:
     """Every group's own cuts. A rule is one cut for each group."""
 
     def __init__(self, samples: Sequence[Scored], n_groups: int) -> None:
-        self.parts = [Cuts([s[s.group == g] for s in samples]) for g in range(n_groups)]
+        self.parts = [Cuts([s.of_group(g) for s in samples]) for g in range(n_groups)]
 
     def counts(self, rules: Indices) -> Floats:
         """Return the rules' tables, of shape (rules, samples, groups, 4)."""
@@ -59,8 +59,8 @@ def best_group_rule(
     """Return the best rule found that meets the limits in hard counts.
 
     Parity holds exactly where all groups' rates lie in one window as wide as the gap. Within a
-    window the groups are independent, and each takes its best cut at some price of a false alarm.
-    The best of those rules is then polished, one group at a time.
+    window the groups are independent, and each takes its best cut at some cost of a false alarm.
+    The best of those rules is then refined, one group at a time.
     """
 
     def best_of(rules: Indices) -> tuple[Indices, tuple[float, float]]:
@@ -72,7 +72,7 @@ def best_group_rule(
 
     parities = [limit for limit in constraints if isinstance(limit, Parity)]
     grids = [_reachable(part, part.grid(_STEPS)) for part in cuts.parts]
-    rule, standing = best_of(_best_in_windows(cuts, grids, parities))
+    rule, quality = best_of(_best_in_windows(cuts, grids, parities))
     improved = True
     while improved:
         improved = False
@@ -83,9 +83,9 @@ def best_group_rule(
             rules = np.tile(rule, (tried.size, 1))
             rules[:, g] = tried
             found, reached = best_of(rules)
-            if reached > standing:
-                rule, standing, improved = found, reached, True
-    if standing[0] < 0:
+            if reached > quality:
+                rule, quality, improved = found, reached, True
+    if quality[0] < 0:
         raise out_of_reach(constraints, cuts.counts(rule[None])[0])
     return rule
 
@@ -109,12 +109,14 @@ def certified_rules(
     shared = cuts.shared(np.append(scores, -np.inf)[depths])
     equal = _with_equal_rates(cuts, shared, parities)
     rules, moving = equal.copy(), np.arange(depths.size)
-    for tilt in _TILTS[1:]:
-        tilted = np.rint(equal[moving] + tilt * (shared - equal)[moving]).astype(np.intp)
-        counts = cuts.counts(tilted)[:, 1]
-        safe = np.all([p_values(c, counts, weights) <= _TILT_RISK * risk for c in parities], axis=0)
+    for blend in _BLENDS[1:]:
+        blended = np.rint(equal[moving] + blend * (shared - equal)[moving]).astype(np.intp)
+        counts = cuts.counts(blended)[:, 1]
+        safe = np.all(
+            [p_values(c, counts, weights) <= _BLEND_RISK * risk for c in parities], axis=0
+        )
         moving = moving[safe]
-        rules[moving] = tilted[safe]
+        rules[moving] = blended[safe]
         if not moving.size:
             break
     counts = cuts.counts(rules)[:, 1]
@@ -126,7 +128,7 @@ def _reachable(part: Cuts, cuts: Indices) -> Indices:
 
 
 def _best_in_windows(cuts: GroupCuts, grids: list[Indices], parities: list[Parity]) -> Indices:
-    """Return, for each window of rates and each price, every group's best cut within the window."""
+    """Return every group's best cut in each window of rates, at each cost of a false alarm."""
     tables = [part.counts(grid) for part, grid in zip(cuts.parts, grids, strict=True)]
     rates = [np.concatenate([c.rates(t) for c in parities], axis=2) for t in tables]
     gaps = np.array([limit.gap for limit in parities])
@@ -138,13 +140,13 @@ def _best_in_windows(cuts: GroupCuts, grids: list[Indices], parities: list[Parit
 
     gain = sum(np.ptp(part.gains) for part in cuts.parts) or 1.0
     negatives = sum(table[0, 0, 0, 1::2].sum() for table in tables) or 1.0
-    rules = np.empty((_PRICES.size, len(lows), len(grids)), dtype=np.intp)
+    rules = np.empty((_ALARM_COSTS.size, len(lows), len(grids)), dtype=np.intp)
     for g, (part, grid) in enumerate(zip(cuts.parts, grids, strict=True)):
         outside = np.nan_to_num(np.maximum(lows - rates[g], rates[g] - lows - gaps))
         outside = np.maximum(outside.max(axis=(2, 3)), ROUNDING)
         inside = outside == outside.min(axis=1, keepdims=True)  # or else the nearest to it
-        for i, price in enumerate(_PRICES):
-            net_gain = part.gains[grid] / gain - price * tables[g][:, 0, 0, 1] / negatives
+        for i, cost in enumerate(_ALARM_COSTS):
+            net_gain = part.gains[grid] / gain - cost * tables[g][:, 0, 0, 1] / negatives
             rules[i, :, g] = grid[np.where(inside, net_gain, -np.inf).argmax(axis=1)]
     return np.unique(rules.reshape(-1, len(grids)), axis=0)
 

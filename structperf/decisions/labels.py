@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from structperf._typing import Floats, Indices, Matrix
+from structperf._typing import Array, Floats, Indices, Matrix
 from structperf.decisions.rules import LabelRule, entry_rows, less_row_maximum, log_odds
 from structperf.losses.indicators import marked, table, totals
 from structperf.losses.table import ratio
@@ -27,6 +27,7 @@ _RUN = 1 << 20  # dense scores are counted this many at a time, to bound the mem
 # What a unit of logit(share) may add to the threshold, in spreads of the true labels' scores. The
 # spread is their interquartile range, which for log-odds is about 4.
 _SLOPES = np.linspace(-0.06, 0.3, 13)
+_COARSE_HEIGHTS = 24  # tried at each slope, before every bin near the best of them
 # A label's best threshold lies about this many spreads from the line.
 _SPREAD = 0.2
 # What each row that a threshold gets right adds to the logarithm of its credibility. Test scores
@@ -127,18 +128,23 @@ class _Bins:
         odds = (odds - np.median(odds)) * self.spread
         sign, last = 1 if measure.greater_is_better else -1, self.edges.size - 1
         steps = np.outer(_SLOPES, odds) / (self.edges[1] - self.edges[0])
-        heights = np.arange(0, last + 1, 2)[:, None]
 
-        def on_line(slope: int) -> Indices:
+        def on_line(slope: int, heights: Array) -> Indices:
             return np.clip(np.rint(heights + steps[slope]), 0, last).astype(np.intp)
 
-        values = np.array(
-            [sign * measure.from_label_counts(*self.counts(on_line(i))) for i in range(len(steps))]
-        )
-        # The middle of the best, as a gap between the scores makes many lines equally good.
-        best = np.argwhere(values >= values.max() - 1e-12)
-        slope, height = best[np.abs((best - best.mean(axis=0)) / values.shape).sum(axis=1).argmin()]
-        return on_line(slope)[height]
+        def best_of(slopes: Indices, heights: Indices) -> tuple[int, int]:
+            tables = (self.counts(on_line(slope, heights[:, None])) for slope in slopes)
+            values = sign * np.array([measure.from_label_counts(*counts) for counts in tables])
+            # The middle of the best, as a gap between the scores makes many lines equally good.
+            best = np.argwhere(values >= values.max() - 1e-12)
+            i, j = best[np.abs((best - best.mean(axis=0)) / values.shape).sum(axis=1).argmin()]
+            return slopes[i], heights[j]
+
+        stride = max((last + 1) // _COARSE_HEIGHTS, 1)
+        slope, height = best_of(np.arange(len(steps)), np.arange(0, last + 1, stride))
+        slopes = np.arange(max(slope - 1, 0), min(slope + 2, len(steps)))
+        slope, height = best_of(slopes, height + np.arange(-stride + 1, stride))
+        return on_line(slope, np.array(height))
 
     def shrunk(self, measure: Any, line: Indices) -> Floats:
         """Return each label's mean threshold, weighted by its rows and by nearness to the line."""

@@ -220,7 +220,9 @@ def warn_about(
     if not may_be_extreme(measure, limits):
         return
     flagged, n_rows = counts[:, :2].sum(), counts.sum()
-    if flagged in (0, n_rows) or (limits.constraints and is_extreme(counts)):
+    # A few rows are what max_fpr or a measure of money is meant to flag.
+    meant = not limits.constraints and (limits.named or measure.needs_amount)
+    if flagged in (0, n_rows) or (is_extreme(counts) and not meant):
         who = "everyone" if 2 * flagged > n_rows else "no one"
         if flagged not in (0, n_rows):
             who = f"nearly {who} ({flagged / n_rows:.1%} of the rows)"

@@ -69,12 +69,14 @@ def operating_threshold(
     limits: dict[str, float] | None = None,
     allowed: Bools | None = None,
     n_rows: float | None = None,
+    warn: bool = True,
 ) -> float:
     """Return the score above which to predict a positive. O(n).
 
     ``limits`` are the user's ``max_fpr``, ``min_recall`` and ``min_precision``, and ``allowed``
     marks the cuts that anything else leaves. ``n_rows`` is what a count ``k`` is out of, if not
-    the weight of the curve.
+    the weight of the curve. If the measure's own limit is out of reach, the cut nearest to it is
+    taken, with a warning unless ``warn`` is false.
     """
     total = float(curve.tp[-1] + curve.fp[-1])
     n_rows = total if n_rows is None else n_rows
@@ -82,11 +84,11 @@ def operating_threshold(
     try:
         within = allowed_cuts(curve, **aim.limits)
     except ValueError as error:
-        if limits:
-            raise
+        within = allowed_cuts(curve, **(limits or {}))  # raises if it is the user's that is missed
         # The measure is defined all the same, and precision is the one limit that can be missed.
-        warnings.warn(f"{error}, so the cut is put there", stacklevel=2)
-        aim, within = Aim(get_measure("precision"), {}), allowed_cuts(curve)
+        aim = Aim(get_measure("precision"), {})
+        if warn:
+            warnings.warn(f"{error}, so the cut is put as near to it as it can be", stacklevel=2)
     if allowed is not None:
         # What the user asked for comes before a limit that is only the measure's own.
         within = within & allowed if (within & allowed).any() else allowed

@@ -12,7 +12,7 @@ from structperf._lazy import gathered
 from structperf._typing import Matrix
 from structperf.decisions.classes import class_rule, cut_points
 from structperf.decisions.labels import label_rule
-from structperf.decisions.rules import CutPoints, Rule, checked_table
+from structperf.decisions.rules import ClassRule, CutPoints, Rule, checked_table
 from structperf.losses.base import Measure
 from structperf.losses.registry import get_measure
 from structperf.losses.target import Target
@@ -108,6 +108,18 @@ def tuned_rule(
     return CutPoints(
         cut_points(measure, target, scores, None if middles is None else np.sort(middles))
     )
+
+
+def closed_form_rule(measure: Any, target: Target) -> ClassRule:
+    """Return the rule of least expected cost, which is the best on true probabilities."""
+    costs = None
+    if target.y.ndim == 1:
+        costs = measure.costs(
+            target.n_classes, np.bincount(target.y, target.weight, target.n_classes)
+        )
+    if costs is None:
+        raise ValueError(f"{measure.name} has no closed-form rule here; use rule='search'")
+    return ClassRule(np.zeros(len(costs)), costs, probabilities=True)
 
 
 def _class_codes(labels: Any, classes: ArrayLike | None, width: int | None) -> tuple[Any, Any]:

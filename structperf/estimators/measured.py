@@ -175,10 +175,10 @@ class MeasureClassifier(BinaryClassifier):
                 "f1; for one class against the rest, pass y == label"
             )
         if not limits.needs_groups:
-            vars(self).pop("groups_", None)
+            self.__dict__.pop("groups_", None)
             return target
         self.groups_, codes = groups_for(
-            limits.constraints, *gathered(sensitive_features), target.y.size
+            limits.constraints, gathered(sensitive_features)[0], target.y.size
         )
         return replace(target, groups=codes)
 
@@ -228,7 +228,8 @@ class MeasureClassifier(BinaryClassifier):
             if given.get(name) is None:
                 raise ValueError(
                     f"this model was fitted with {name} and decides by it, so pass {name}= for "
-                    "these rows too"
+                    "these rows too. In a search or a cross-validation, first call "
+                    "sklearn.set_config(enable_metadata_routing=True)"
                 )
 
     def _in_public_form(self, scores: Floats) -> Floats:
@@ -258,6 +259,7 @@ class MeasureClassifier(BinaryClassifier):
         measure = for_task(self.loss_, self.task_)[0]
         scores, y, weight, amount, cost = gathered(scores, y, weight, amount, cost)
         options: dict[str, Any] = {"amount": amount, "cost": cost} if measure.needs_amount else {}
+        output: Array
         if self.task_ == "binary":
             y, output = self._positives(np.ravel(y)), self._oriented(scores)
             output = output > 0 if measure.kind == "labels" else output

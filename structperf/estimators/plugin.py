@@ -2,42 +2,40 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, softmax
 from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from structperf._typing import Array, Floats, Indices, Matrix
+from structperf._typing import Array, Floats, Matrix
 from structperf.constraints import group_codes, group_counts
 from structperf.decisions.binary import group_thresholds, limited_threshold
-from structperf.decisions.cuts import Scored
-from structperf.decisions.folds import Split
-from structperf.decisions.held_out import take_rows
+from structperf.decisions.classes import has_lost_class, value_of
+from structperf.decisions.held_out import weight_keywords
 from structperf.decisions.limits import Limits, warn_about
 from structperf.decisions.order_statistics import check_equal_weights, guarantee_split
-from structperf.decisions.rules import ClassRule, Rule, are_probabilities, log_odds
+from structperf.decisions.rules import Rule, are_probabilities, log_odds
 from structperf.decisions.thresholds import PLUG_IN, CutDefaults, closed_form
-from structperf.decisions.tuning import tuned_rule
-from structperf.estimators.measured import MeasureClassifier
-from structperf.estimators.plugin_models import ScaledLogisticRegression
+from structperf.decisions.tuning import closed_form_rule, tuned_rule
+from structperf.estimators.plugin_scores import PlugInScores, positive_share
 from structperf.estimators.transaction import all_or_nothing
-from structperf.estimators.wrapper import Sample, WrappingClassifier
+from structperf.estimators.wrapper import Sample
 from structperf.losses import checks
 from structperf.losses.base import Measure
 from structperf.losses.money import as_money
 from structperf.losses.registry import get_measure
-from structperf.losses.target import Money, Target
 from structperf.metrics.threshold import check_limits
 
 _GROUP = {"sensitive_features": True}
+# A fit with class weights must better the held-out measure by this share, as less may be chance.
+_CLEARLY_BETTER = 0.03
 
 
-class PlugInClassifier(MeasureClassifier, WrappingClassifier):
+class PlugInClassifier(PlugInScores):
     """Any classifier, with the decision rule that is best for a measure.
 
     For two classes, ``predict`` gives the positive one exactly where its probability is above
@@ -91,6 +89,9 @@ class PlugInClassifier(MeasureClassifier, WrappingClassifier):
     rule_ : ClassRule, CutPoints or LabelRule
         For more classes, or labels.
     estimator_ : classifier
+    class_weight_ : ndarray or None
+        The weights with which ``estimator_`` was fitted, if without them it failed to learn one
+        of K classes. ``predict_proba`` undoes them.
     loss_ : Measure
     odds_factor_ : float
         What ``prior`` multiplies the estimator's odds by; 1 without it.
@@ -106,8 +107,6 @@ class PlugInClassifier(MeasureClassifier, WrappingClassifier):
     # Models pickled before these existed lack them.
     constraints: Any = None
     threshold_by_group: bool = True
-    raw_margins_: bool = False  # whether that is what the estimator's predict_proba gives
-    log_odds_line_: tuple[float, float] = (1.0, 0.0)  # from margins to log-odds, for money
 
     rule_: Rule
 
@@ -198,7 +197,7 @@ class PlugInClassifier(MeasureClassifier, WrappingClassifier):
             return self._in_public_form(self.rule_.decision_function(scores))
         money = as_money(amount, cost, scores.size) if self.loss_.needs_amount else None
         scores, threshold = self._compared(scores, money), self.threshold_
-        if "sensitive_features" in self.prediction_metadata_:
+        if "sensitive_features" in self.prediction_metadata_ and sensitive_features is not None:
             threshold = threshold[group_codes(sensitive_features, self.groups_, scores.size)]
         distance = np.zeros(scores.size)
         np.subtract(scores, threshold, out=distance, where=scores != threshold)
@@ -218,19 +217,6 @@ class PlugInClassifier(MeasureClassifier, WrappingClassifier):
         """Return each row's class, or an indicator of its labels, sparse if ``y`` was."""
         given = {"amount": amount, "cost": cost, "sensitive_features": sensitive_features}
         return self._decided(self.decision_function(X, **given))
-
-    @available_if(lambda self: self._offers_probabilities())
-    def predict_proba(self, X: Matrix) -> Floats:
-        """Return the estimator's probabilities of ``classes_``, corrected for ``prior``."""
-        scores = self._new_scores(X)
-        if self.raw_margins_:
-            scores = softmax(scores, axis=1) if self.task_ == "classes" else expit(scores)
-        if self.task_ != "binary":
-            return scores
-        if self.odds_factor_ == 1 and not self.raw_margins_:
-            return np.asarray(self.estimator_.predict_proba(X))
-        columns = [1 - (positive := self._corrected(scores)), positive]
-        return np.column_stack(columns if self._positive_index == 1 else columns[::-1])
 
     def score(
         self,
@@ -255,19 +241,6 @@ class PlugInClassifier(MeasureClassifier, WrappingClassifier):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "threshold_") or hasattr(self, "rule_")
 
-    def _wrapped(self) -> Any:
-        return ScaledLogisticRegression(max_iter=1000) if self.estimator is None else self.estimator
-
-    def _prefers_probabilities(self) -> bool:
-        return True
-
-    def _offers_probabilities(self) -> bool:
-        model = getattr(self, "estimator_", self._wrapped())
-        return self._prefers_probabilities() and hasattr(model, "predict_proba")
-
-    def _has_probabilities(self) -> bool:
-        return self._offers_probabilities() and not self.raw_margins_
-
     def _check_parameters(self) -> Limits:
         named = check_limits(self.max_fpr, self.min_recall, self.min_precision)
         if self.prior is not None:
@@ -282,30 +255,6 @@ class PlugInClassifier(MeasureClassifier, WrappingClassifier):
         self._check_probabilities()
         return Limits(self.constraints, self.confidence, named)
 
-    def _check_probabilities(self, scores: Floats | None = None) -> None:
-        """Note whether ``predict_proba`` gave margins, and refuse them where they will not do."""
-        if scores is not None and self._offers_probabilities() and not are_probabilities(scores):
-            self.raw_margins_ = True
-        needy = "rule='closed_form'" if self.rule == "closed_form" else self.loss_.name
-        if self.rule == "closed_form" or self.loss_.kind == "probabilities":
-            gives = ", but that gives raw margins" if self.raw_margins_ else ""
-            if not self._has_probabilities():
-                raise ValueError(f"{needy} needs probabilities, from predict_proba{gives}")
-
-    def _fit_and_score(self, sample: Sample, split: Split | None = None) -> tuple[Indices, Floats]:
-        """Fit ``estimator_``, and return the rows that the rule is found on, with their scores."""
-        train, rows = split or (None, np.arange(sample.target.y.shape[0]))
-        self.estimator_, self.odds_factor_ = self._fit_estimator(sample, train), 1.0
-        if split or self.rule == "closed_form":
-            scores = self._model_scores(self.estimator_, take_rows(sample.X, rows))
-        else:
-            rows, scores = self._held_out_scores(sample)
-        self._check_probabilities(scores)
-        if self.prior is not None and self._has_probabilities():
-            seen = _share(sample.target if train is None else sample.target.take(train))
-            self.odds_factor_ = self.prior * (1 - seen) / (seen * (1 - self.prior))
-        return rows, scores
-
     def _fit_rule(self, measure: Any, sample: Sample) -> None:
         target = sample.target
         if self.prior is not None:
@@ -317,22 +266,36 @@ class PlugInClassifier(MeasureClassifier, WrappingClassifier):
             )
         rows, scores = self._fit_and_score(sample)
         if self.rule == "closed_form":
-            sizes = (
-                np.bincount(target.y, target.weight, target.n_classes)
-                if target.y.ndim == 1
-                else None
-            )
-            costs = None if sizes is None else measure.costs(sizes.size, sizes)
-            if costs is None:
-                raise ValueError(f"{measure.name} has no closed-form rule here; use rule='search'")
-            self.rule_ = ClassRule(np.zeros(len(costs)), costs, probabilities=True)
+            self.rule_ = closed_form_rule(measure, target)
             return
         # A regressor that was fitted beforehand predicts the classes' own values, not their codes.
         values = self.classes_ if self._is_prefit and self.classes_.dtype.kind in "iuf" else None
         middles = None if values is None else values[:-1] / 2 + values[1:] / 2
-        self.rule_ = tuned_rule(
-            measure, target.take(rows), scores, self._has_probabilities(), middles
-        )
+        held_out = target.take(rows)
+        self.rule_ = tuned_rule(measure, held_out, scores, self._has_probabilities(), middles)
+        if self._may_reweight(sample) and has_lost_class(held_out, scores):
+            self._try_balanced(
+                measure, sample, value_of(measure, held_out, self.rule_.predict(scores))
+            )
+
+    def _may_reweight(self, sample: Sample) -> bool:
+        refits = self.task_ == "classes" and not self._is_prefit
+        return refits and self._has_probabilities() and bool(weight_keywords(sample.estimator))
+
+    def _try_balanced(self, measure: Any, sample: Sample, to_beat: float) -> None:
+        """Fit again with all classes weighing alike, and keep that if it is clearly better."""
+        target = sample.target
+        sizes = np.bincount(target.y, target.weight, target.n_classes)
+        class_weight = sizes.mean() / np.where(sizes > 0, sizes, sizes.mean())
+        weight = class_weight[target.y] * (1.0 if target.weight is None else target.weight)
+        balanced = sample._replace(target=replace(target, weight=weight))
+        rows, scores = self._held_out_scores(balanced)
+        held_out = target.take(rows)
+        rule = tuned_rule(measure, held_out, scores, are_probabilities(scores))
+        gain = value_of(measure, held_out, rule.predict(scores)) - to_beat
+        if gain > _CLEARLY_BETTER * abs(to_beat):
+            self.estimator_, self.rule_ = self._fit_estimator(balanced), rule
+            self.class_weight_ = class_weight
 
     def _fit_threshold(self, measure: Any, sample: Sample, limits: Limits) -> None:
         target, rng = sample.target, check_random_state(self.random_state)
@@ -346,10 +309,8 @@ class PlugInClassifier(MeasureClassifier, WrappingClassifier):
                 split = guarantee_split(
                     limits.promises, self.cv, sample.X, target, sample.units, self.holdout, rng
                 )
-                share = share or _share(target)
+                share = share or positive_share(target)
         rows, scores = self._fit_and_score(sample, split)
-        if measure.needs_amount and not self._has_probabilities():
-            self.log_odds_line_ = _log_odds_line(target.take(rows), scores)
 
         held_out, training = self._scored(sample, rows, scores, share), None
         # Under a prior, the counts of the training rows stand for nothing.
@@ -358,7 +319,7 @@ class PlugInClassifier(MeasureClassifier, WrappingClassifier):
             training = self._scored(sample, np.arange(fitted.size), fitted)
         by_group = limits.needs_groups and self.threshold_by_group
         if self.rule == "closed_form":
-            threshold: Any = closed_form(measure, self.prior or _share(target))
+            threshold: Any = closed_form(measure, self.prior or positive_share(target))
         else:
             search = group_thresholds if by_group else limited_threshold
             threshold = search(
@@ -376,42 +337,3 @@ class PlugInClassifier(MeasureClassifier, WrappingClassifier):
         flagged = seen.scores > (threshold[seen.group] if by_group else threshold)
         counts = group_counts(seen.y, flagged, seen.group)
         warn_about(measure, counts, limits, getattr(self, "groups_", ()), stacklevel=4)
-
-    def _scored(
-        self, sample: Sample, rows: Indices, scores: Floats, share: float | None = None
-    ) -> Scored:
-        """Return some rows with their scores, weighted so that the positives make up ``share``."""
-        target = sample.target.take(rows)
-        weight, money = target.weight, target.money
-        if share is not None:
-            seen = _share(target)
-            factor = np.where(target.y, share / seen, (1 - share) / (1 - seen))
-            weight = factor if weight is None else factor * weight
-        unit = None if sample.units is None else sample.units[rows]
-        gain = None if money is None else self.loss_.earnings(target.y, money)
-        return Scored(target.y, self._compared(scores, money), weight, target.groups, unit, gain)
-
-    def _compared(self, scores: Floats, money: Money | None) -> Floats:
-        """Return what is compared with ``threshold_``, given the estimator's scores."""
-        scores = self._corrected(scores)
-        if money is None:
-            return scores
-        slope, intercept = self.log_odds_line_
-        odds = slope * log_odds(scores, self._has_probabilities()) + intercept
-        return self.loss_.priority(odds, money)
-
-    def _corrected(self, scores: Floats) -> Floats:
-        if self.odds_factor_ == 1:
-            return scores
-        scaled = self.odds_factor_ * scores
-        return scaled / (scaled + (1 - scores))
-
-
-def _share(target: Target) -> float:
-    return float(np.average(target.y, weights=target.weight))
-
-
-def _log_odds_line(target: Target, margins: Floats) -> tuple[float, float]:
-    """Return the slope and the intercept that make margins into log-odds (Platt's scaling)."""
-    line = ScaledLogisticRegression().fit(margins[:, None], target.y, target.weight)
-    return float(line.coef_[0, 0]), float(line.intercept_[0])
