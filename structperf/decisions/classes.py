@@ -89,14 +89,14 @@ def has_lost_class(target: Target, probabilities: Floats) -> bool:
 
 def best_temperature(target: Target, scores: Matrix) -> float:
     """Return the number by which to divide ln p, or margins, for the least log-loss."""
+    weight = np.ones(scores.shape[0]) if target.weight is None else target.weight
     if sparse.issparse(scores):
         rows = entry_rows(scores)
-        behind = scores.data - row_maximum(scores)[rows]
-        spread, is_true = -behind.mean() if behind.size else 0.0, scores.indices == target.y[rows]
+        behind, is_true = row_maximum(scores)[rows] - scores.data, scores.indices == target.y[rows]
+        spread = behind @ weight[rows] / (weight[rows].sum() or 1.0)
     else:
-        behind = scores - row_maximum(scores)[:, None]
-        rows, spread = np.arange(len(scores)), -np.median(behind.min(axis=1))
-    weight = np.ones(scores.shape[0]) if target.weight is None else target.weight
+        rows, ranges = np.arange(len(scores)), np.ptp(scores, axis=1)
+        spread = np.quantile(ranges, 0.5, weights=weight, method="inverted_cdf")
 
     def log_loss(log_temperature: float) -> float:
         p = shares(scores, np.exp(log_temperature))

@@ -98,7 +98,9 @@ class _Bins:
         stored = scores.nnz if sparse.issparse(scores) else scores.size
         n_bins = int(np.clip(8 * stored // n_labels, _FEWEST_BINS, _MOST_BINS))
         low, first, third, high = _quantiles(found, None if weight is None else weight[rows])
-        self.spread = (third - first) or (high - low) or 1.0
+        size = max(abs(first), abs(third))
+        spreads = (third - first, high - low, max(size, 1.0))
+        self.spread = next(s for s in spreads if s > 1e-9 * size)  # less is only rounding
         # Scores far out, such as those of probabilities 0 and 1, must not coarsen the bins.
         low, high = max(low, first - 3 * self.spread), min(high, third + 3 * self.spread)
         self.edges = np.linspace(low - self.spread / 4, high + self.spread / 4, n_bins)

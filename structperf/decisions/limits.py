@@ -227,7 +227,7 @@ def warn_about(
         if flagged not in (0, n_rows):
             who = f"nearly {who} ({flagged / n_rows:.1%} of the rows)"
         advice = (
-            f"Under {limits} nothing scores better; consider another measure or limit"
+            f"Under {limits} nothing better was found; consider another measure or limit"
             if limits
             else f"Nothing scores a better {measure.name}; consider another measure, or a limit "
             "such as constraints=[AtLeast('precision', 0.5)]"

@@ -29,6 +29,7 @@ from structperf.metrics import inputs
 from structperf.metrics.scoring import score
 
 _MONEY = {"amount": True, "cost": True}
+_MOST_GROUPS = 1000  # parity compares every pair of them
 
 
 class MeasureClassifier(BinaryClassifier):
@@ -180,6 +181,11 @@ class MeasureClassifier(BinaryClassifier):
         self.groups_, codes = groups_for(
             limits.constraints, gathered(sensitive_features)[0], target.y.size
         )
+        if self.groups_.size > _MOST_GROUPS:
+            raise ValueError(
+                f"sensitive_features has {self.groups_.size:,} distinct values, and the limit is "
+                f"{_MOST_GROUPS:,} groups; cut a column of numbers into a few ranges"
+            )
         return replace(target, groups=codes)
 
     def _set_task(self, measure: Measure, classes: Array) -> Measure:

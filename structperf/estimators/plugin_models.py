@@ -31,8 +31,17 @@ class ScaledLogisticRegression(LogisticRegression):
     ``coef_`` and ``intercept_`` are for X as it was given. Columns of 0 and 1 are left alone.
     """
 
+    coef_: Floats
+    intercept_: Floats
+
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit, whatever the units and the origins of the columns."""
+        for name, dtype in getattr(getattr(X, "dtypes", None), "items", tuple)():
+            if getattr(dtype, "kind", "") in ("m", "M"):
+                raise ValueError(
+                    f"the column {name!r} holds dates or times; turn it into numbers, on any "
+                    "scale, as with .astype('int64')"
+                )
         rows = validate_data(self, X, accept_sparse="csr", dtype=(np.float64, np.float32))
         seen = {name: value for name, value in vars(self).items() if name.endswith("_in_")}
         shift, scale = _units(rows, checks.as_weights(sample_weight, rows.shape[0]))
@@ -46,7 +55,7 @@ class ScaledLogisticRegression(LogisticRegression):
         super().fit(rows, y, sample_weight)
         self.coef_ = self.coef_ / scale
         self.intercept_ = self.intercept_ - self.coef_ @ shift
-        vars(self).update(seen)
+        self.__dict__.update(seen)
         return self
 
 

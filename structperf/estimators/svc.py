@@ -18,8 +18,10 @@ from structperf.estimators.structural import by_rows, can_stream, refuse_lazy_ch
 from structperf.estimators.transaction import all_or_nothing
 from structperf.losses import checks
 from structperf.losses.base import Measure
+from structperf.losses.registry import get_measure
 from structperf.losses.target import Target
 from structperf.losses.tasks import for_task
+from structperf.metrics.inputs import is_table
 from structperf.solvers.block import Block
 from structperf.solvers.problem import DataProblem, MemoryProblem
 from structperf.solvers.search import Solver
@@ -226,13 +228,18 @@ class StructSVC(LinearStructuralClassifier):
         loss = self._stream_loss()
         refuse_lazy_chunk(X)
         first = not hasattr(self, "coef_")
-        X, labels = validate_data(self, X, y, reset=first, **X_FORMATS)
         named = None if classes is None else np.unique(classes)
+        if is_table(y):
+            raise ValueError("partial_fit learns two classes; for a table of labels, use fit")
+        X, labels = validate_data(self, X, y, reset=first, **X_FORMATS)
         if first:
             found = np.unique(labels)
             if named is None and found.size == 1:
                 raise ValueError("y has only one class; pass classes on the first partial_fit call")
-            self._set_classes(found if named is None else named)
+            known = found if named is None else named
+            if known.size > 2 and "classes" in get_measure(self.loss).tasks:
+                raise ValueError(f"partial_fit learns two classes, not {known.size}; use fit")
+            self._set_classes(known)
         elif named is not None and not np.array_equal(named, self.classes_):
             raise ValueError(
                 f"classes={named.tolist()} is not the same as before, {self.classes_.tolist()}"

@@ -96,7 +96,8 @@ class WrappingClassifier(BinaryClassifier):
         X, _, groups = indexable(X, target.y, groups)
         validate_data(self, X, skip_check_array=True)
         units = None if groups is None else np.unique(column_or_1d(groups), return_inverse=True)[1]
-        estimator, y = self._wrapped(), target.y
+        estimator = self._wrapped()
+        y: Matrix = target.y
         if self._is_prefit:
             self._check_prefit()
             return Sample(X, estimator, None, target, units)
@@ -137,7 +138,8 @@ class WrappingClassifier(BinaryClassifier):
             [str(name).replace(" ", "_") for name in getattr(model, "feature_names_in_", ())]
             for model in (self.estimator, self)
         )
-        if then != now and set(then) & set(now):
+        unnamed = then == [f"Column_{j}" for j in range(len(then))]  # LightGBM's, for an array
+        if now and not unnamed and then != now:
             raise ValueError(
                 f"the estimator was fitted to the columns {then}, but X has {now}; they must be "
                 "the same, and in the same order"

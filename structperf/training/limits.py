@@ -35,7 +35,7 @@ from structperf.surrogates.refinement import Start, find_start
 from structperf.surrogates.registry import get_surrogate
 from structperf.training.anchored import Anchored
 from structperf.training.base import Model, Task
-from structperf.training.reweighting import reweighted_start
+from structperf.training.reweighting import can_reweight, reweighted_start
 
 _MOST_ROUNDS = 14  # of new multipliers; two groups need about four, and small groups all of them
 # The multipliers have settled when the limits are met within this much of the measure, or one row.
@@ -116,10 +116,6 @@ class LimitedTask(Task):
             raise ValueError(f"{rows.loss.name} is no measure of counts, so it takes no limits")
         return counted_loss(smooth), smooth
 
-    def _gains_by_class(self, rows: DataProblem) -> bool:
-        """Say whether what flagging a row gains depends on nothing but its class and group."""
-        return rows.loss.kind == "labels" and not rows.loss.needs_amount
-
     def _unlimited(
         self, rows: DataProblem, surrogate: Any, settings: Settings, start: Start
     ) -> CutFit | None:
@@ -154,7 +150,7 @@ class LimitedTask(Task):
                 return search.result()  # the measure is of the order, which the cut leaves alone
         name = "smooth" if fit is None else fit.surrogate
         plain = CutFit(name, start.w, start.objective, logistic=start.logistic)
-        reweight = limits.needs_groups and self._gains_by_class(rows)
+        reweight = limits.needs_groups and can_reweight(rows)
         self._descend(rows, settings, start, search, fit or plain, reweight)
         if reweight and search.best is None:
             self._descend(rows, settings, start, search, fit or plain, reweight=False)
@@ -234,7 +230,7 @@ class _Search:
     def __init__(self, task: LimitedTask, rows: DataProblem, limits: Limits) -> None:
         self.task, self.rows, self.limits = task, rows, limits
         self.aim = aim_of(rows.loss, STRUCTURAL, rows.n_rows, rows.class_sizes[0])
-        self.best: tuple[float, CutFit] | None = None
+        self.best: tuple[tuple[float, float], CutFit] | None = None
         self.nearest: UnmetLimitError | None = None
 
     def first_threshold(self, w: Floats) -> float:
@@ -261,8 +257,9 @@ class _Search:
                 self.nearest = error
             return np.inf
         value = self._quality(scored, threshold)
-        if self.best is None or value > self.best[0]:
-            self.best = value, replace(fit, threshold=threshold)
+        rank = -_violation(named_constraints(self.aim.limits), scored, threshold), value
+        if self.best is None or rank > self.best[0]:
+            self.best = rank, replace(fit, threshold=threshold)
         return 0.0 if intended is None else self._quality(scored, intended) - value
 
     def result(self) -> CutFit:

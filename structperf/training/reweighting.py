@@ -28,6 +28,15 @@ _TOL = 1e-4  # of each logistic fit, which leaves the rates well within _NEAR
 # This share of a row's label is replaced by its fitted probability, which has less noise. Test
 # scores are flat from 0.3 to 0.7.
 _SMOOTHING = 0.5
+_FEWEST_ROWS = 30  # of a group; fewer get such weights that they alone would decide the fit
+
+
+def can_reweight(rows: DataProblem) -> bool:
+    """Say whether a row's gain depends only on its class and its group, and no group is tiny."""
+    groups = rows.target.groups
+    if groups is None or rows.loss.kind != "labels" or rows.loss.needs_amount:
+        return False
+    return bool(np.bincount(groups, rows.weight).min() >= _FEWEST_ROWS)
 
 
 def reweighted_start(
