@@ -1,6 +1,8 @@
 """Training for money and under limits, against the usual ways of getting there.
 
-python -m asv_benchmarks.studies.money_limits [money] [precision] [parity] [coverage]
+python -m asv_benchmarks.studies.money_limits [money] [precision] [parity] [coverage] [parity_time]
+
+Only ``parity_time`` is timed.
 """
 
 from __future__ import annotations
@@ -9,13 +11,13 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 from lightgbm import LGBMClassifier
-from scipy.stats import norm
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
@@ -25,15 +27,15 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from asv_benchmarks.studies.common import datasets, publish
 from structperf import PlugInClassifier, StructGAM, StructSVC, get_loss
-from structperf.constraints import AtLeast, Parity
+from structperf.constraints import AtLeast, Parity, group_counts
 from structperf.decisions.limits import UnmetLimitError
 from structperf.metrics import best_threshold, score
+from structperf.metrics.response import predictions
 
 SEEDS, GAP, FLOOR = range(3), 0.03, 0.5
-PAGE = "money-and-limits.md"
 # The share of the rows that can be reviewed, the share of an amount that is won, and the cost.
 MONEY = {"credit_default": (0.05, 0.1, 2000.0), "credit_fraud": (0.001, 1.0, 5.0)}
-# Protected columns, and one that is known only once the outcome is.
+# The protected columns, which no model sees.
 LEFT_OUT = {
     "adult": ["sex", "race"],
     "compas": ["sex", "race"],
@@ -171,65 +173,75 @@ def parity_of_rival(train: Part, test: Part) -> list[float]:
     return parity_of(model, train, test, random_state=0)
 
 
+def under_parity(loss: str) -> Any:
+    return StructSVC(loss, constraints=[Parity("selection_rate", GAP)])
+
+
 def parity() -> Iterator[list[str]]:
     def run(_: str, *parts: Part) -> list[list[float]]:
-        limits = [Parity("selection_rate", GAP)]
-        ours = [StructSVC(loss, constraints=limits) for loss in ("accuracy", "f1")]
-        return [parity_of_rival(*parts), *(parity_of(model, *parts) for model in ours)]
+        ours = [parity_of(under_parity(loss), *parts) for loss in ("accuracy", "f1")]
+        return [parity_of_rival(*parts), *ours]
 
-    yield ["data", "model", "accuracy", "F1", "test gap", "CPU seconds"]
+    yield ["data", "model", "accuracy", "F1", "test gap"]
     models = ["`ExponentiatedGradient`", '`StructSVC("accuracy")`', '`StructSVC("f1")`']
     for name in LEFT_OUT:
         for model, found in zip(models, mean_over_splits(name, run), strict=True):
-            yield [f"`{name}`", model, *(f"{v:.3f}" for v in found[:3]), f"{found[3]:.2f}"]
+            yield [f"`{name}`", model, *(f"{v:.3f}" for v in found[:3])]
+
+
+def parity_time() -> Iterator[list[str]]:
+    def run(_: str, *parts: Part) -> list[float]:
+        return [parity_of_rival(*parts)[3], parity_of(under_parity("accuracy"), *parts)[3]]
+
+    yield ["data", "`ExponentiatedGradient`", '`StructSVC("accuracy")`', "times faster"]
+    for name in LEFT_OUT:
+        theirs, ours = mean_over_splits(name, run)
+        yield [f"`{name}`", f"{theirs:.2f}", f"{ours:.2f}", f"{theirs / ours:.1f}"]
+
+
+def two_groups(n_rows: int, seed: int) -> tuple[Any, Any, Any]:
+    """Return normal features, the class and the group. The positives' shares are 0.2 and 0.4."""
+    means = np.array([[[0, 0, 0], [1.5, 1, 0]], [[0, 0.5, 1], [1.5, 1.5, 1]]])
+    rng = np.random.default_rng(seed)
+    group, y = np.divmod(rng.choice(4, n_rows, p=[0.4, 0.1, 0.3, 0.2]), 2)
+    return means[group, y] + rng.normal(size=(n_rows, 3)), y == 1, group
 
 
 def coverage(n_trials: int = 100, n_rows: int = 6000) -> Iterator[list[str]]:
-    """Count how often a limit truly holds, where normal features make the true rates known."""
-    share = np.array([[0.4, 0.1], [0.3, 0.2]])  # of each group (row) and class
-    means = np.array([[[0, 0, 0], [1.5, 1, 0]], [[0, 0.5, 1], [1.5, 1.5, 1]]])
+    """Count how often a limit holds on so many new rows that their rates are the true ones."""
+    X_new, y_new, group_new = two_groups(300_000, n_trials)
 
-    def true_counts(model: Any) -> Any:
-        tables = []
-        for group in (0, 1):
-            given = {"sensitive_features": [group] * 5} if hasattr(model, "estimator_") else {}
-            scores = model.decision_function(np.vstack([means[group], np.eye(3)]), **given)
-            origin = model.decision_function(np.zeros((5, 3)), **given)[0]
-            flagged = norm.cdf(scores[:2] / np.linalg.norm(scores[2:] - origin))
-            tables.append(
-                np.append(flagged[::-1], 1 - flagged[::-1]) * np.tile(share[group, ::-1], 2)
-            )
-        return np.array(tables)
-
-    def trial(model: Any, seed: int) -> Any:
-        rng = np.random.default_rng(seed)
-        group, y = np.divmod(rng.choice(4, n_rows, p=share.ravel()), 2)
+    def trial(model: Any, seed: int) -> tuple[float, float]:
+        X, y, group = two_groups(n_rows, seed)
         try:
-            model.fit(means[group, y] + rng.normal(size=(n_rows, 3)), y, sensitive_features=group)
+            model.fit(X, y, sensitive_features=group)
         except UnmetLimitError:
-            return np.nan
-        return model.constraints[0].holds(true_counts(model))
+            return np.nan, np.nan
+        flagged = predictions(model, X_new, sensitive_features=group_new)
+        counts = group_counts(y_new, flagged, group_new)
+        return model.constraints[0].holds(counts), model.loss_.from_counts(*counts.sum(axis=0))
 
-    yield ["limit", "model", "holds without", "holds with `confidence=0.95`", "fits refused"]
+    sure = "with `confidence=0.95`"
+    yield ["measure and limit", "model", "holds", sure, "fits refused", "measure", sure]
     for loss, limit in [
         ("recall", AtLeast("precision", 0.8)),
         ("f1", Parity("selection_rate", 0.1)),
     ]:
-        for kind in (StructSVC, PlugInClassifier):
+        for kind in (StructSVC, partial(StructGAM, interactions=0), PlugInClassifier):
             models = [
                 kind(loss=loss, constraints=[limit], confidence=c, random_state=0)
                 for c in (None, 0.95)
             ]
-            held = np.array([[trial(m, seed) for seed in range(n_trials)] for m in models], float)
-            shares = (
-                f"{value:.0%}" for value in (*np.nanmean(held, axis=1), np.isnan(held[1]).mean())
-            )
-            yield [str(limit), f"`{kind.__name__}`", *shares]
+            found = np.array([[trial(m, seed) for seed in range(n_trials)] for m in models], float)
+            held, values = np.nanmean(found, axis=1).T
+            shares = (f"{value:.0%}" for value in (*held, np.isnan(found[1]).mean()))
+            name = type(models[0]).__name__
+            yield [f"{loss}, {limit}", f"`{name}`", *shares, *(f"{v:.3f}" for v in values)]
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)  # such as that parity on compas flags most rows
-    tables = {table.__name__: table for table in (money, precision, parity, coverage)}
+    tables = {t.__name__: t for t in (money, precision, parity, coverage, parity_time)}
     for table in sys.argv[1:] or tables:
         header, *rows = tables[table]()
-        publish(PAGE, table, header, rows)
+        publish("money.md" if table == "money" else "limits.md", table, header, rows)
