@@ -25,7 +25,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from asv_benchmarks.studies.common import datasets, publish
+from asv_benchmarks.studies.common import available, datasets, publish
 from structperf import PlugInClassifier, StructGAM, StructSVC, get_loss
 from structperf.constraints import AtLeast, Parity, group_counts
 from structperf.decisions.limits import UnmetLimitError
@@ -130,7 +130,7 @@ def money() -> Iterator[list[str]]:
         "LightGBM p × amount",
         "`StructGAM`",
     ]
-    for name in MONEY:
+    for name in available(MONEY):
         value, profit = mean_over_splits(name, run).T
         yield [f"`{name}`", "`value_at_k`", *(f"{v:.3f}" for v in value)]
         yield [f"`{name}`", "`profit`", *(f"{v:,.0f}" for v in profit)]
@@ -153,7 +153,7 @@ def precision_of_ours(_: str, train: Part, test: Part) -> list[float]:
 
 def precision() -> Iterator[list[str]]:
     yield ["data", "logistic: recall", "precision", "`StructSVC`: recall", "precision"]
-    for name in ("credit_default", "give_me_credit", "bank_marketing"):
+    for name in available(["credit_default", "give_me_credit", "bank_marketing"]):
         found = mean_over_splits(name, lambda *d: precision_of_rival(*d) + precision_of_ours(*d))
         yield [f"`{name}`", *(f"{value:.3f}" for value in found)]
 
@@ -184,7 +184,7 @@ def parity() -> Iterator[list[str]]:
 
     yield ["data", "model", "accuracy", "F1", "test gap"]
     models = ["`ExponentiatedGradient`", '`StructSVC("accuracy")`', '`StructSVC("f1")`']
-    for name in LEFT_OUT:
+    for name in available(LEFT_OUT):
         for model, found in zip(models, mean_over_splits(name, run), strict=True):
             yield [f"`{name}`", model, *(f"{v:.3f}" for v in found[:3])]
 
@@ -194,7 +194,7 @@ def parity_time() -> Iterator[list[str]]:
         return [parity_of_rival(*parts)[3], parity_of(under_parity("accuracy"), *parts)[3]]
 
     yield ["data", "`ExponentiatedGradient`", '`StructSVC("accuracy")`', "times faster"]
-    for name in LEFT_OUT:
+    for name in available(LEFT_OUT):
         theirs, ours = mean_over_splits(name, run)
         yield [f"`{name}`", f"{theirs:.2f}", f"{ours:.2f}", f"{theirs / ours:.1f}"]
 

@@ -26,7 +26,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 from xcolumns.frank_wolfe import find_classifier_using_fw
 from xcolumns.metrics import macro_f1_score_on_conf_matrix
 
-from asv_benchmarks.studies.common import datasets, publish
+from asv_benchmarks.studies.common import available, datasets, publish
 from structperf import PlugInClassifier, best_rule
 from structperf.estimators.plugin_models import PerLabelClassifier
 from structperf.metrics import best_threshold
@@ -54,7 +54,7 @@ def frank_wolfe(y: Any, p: Any, k: int = 0) -> Any:
 
 def with_mean(names: list[str], run: Callable[[str], Any]) -> Iterator[list[str]]:
     found = []
-    for name in names:
+    for name in available(names):
         found.append(run(name))
         yield [f"`{name}`", *(f"{value:.3f}" for value in found[-1])]
     yield ["mean", *(f"{value:.3f}" for value in np.mean(found, axis=0))]
