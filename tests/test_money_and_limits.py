@@ -76,7 +76,9 @@ def test_what_cannot_be_met_or_judged_is_said(kind):
     with pytest.raises(UnmetLimitError, match="the nearest has precision"):
         kind(constraints=[AtLeast("precision", 0.9), AtLeast("recall", 0.9)]).fit(X, Y)
     with pytest.raises(UnmetLimitError, match="too few rows"):
-        kind(constraints=[AtLeast("precision", 0.7)], confidence=0.95).fit(X[:100], Y[:100])
+        kind(constraints=[AtLeast("precision", 0.7)], confidence=0.95, random_state=0).fit(
+            X[:100], Y[:100]
+        )
     with pytest.warns(UserWarning, match="flags (nearly )?everyone"):
         kind(loss="recall").fit(X[:, 1:], Y)
     with pytest.warns(UserWarning, match="too small to judge.* 3 has 4"):

@@ -71,7 +71,13 @@ def limited_threshold(
         check_equal_weights(limits.promises, rows.y, rows.weight)
         safe = limits.guaranteed(rows, cuts, check_random_state(random_state), expected)
     allowed = allowed_cuts(cuts.curve, **limits.named)
-    allowed = cuts_within(limits.constraints, cuts, allowed, named_constraints(limits.named))
+    try:
+        allowed = cuts_within(limits.constraints, cuts, allowed, named_constraints(limits.named))
+    except UnmetLimitError as error:
+        if safe is None:
+            raise
+        doubt = f"the {rows.y.size} that are held out may be too few rows to show more"
+        raise UnmetLimitError(f"{error}; {doubt}") from None
     if safe is None:
         return best(allowed)
     safe &= allowed
