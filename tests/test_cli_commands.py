@@ -282,7 +282,9 @@ def test_compare_prints_a_table_and_a_plot(run):
     rows = run("compare", LOANS, *flags, "--json", "--plot", "c.pdf").json["methods"]
     methods = ["logistic regression", "structural", "plug-in", "weighted", "additive", "boosting"]
     assert [row["method"] for row in rows] == methods
-    assert all(row["low"] <= row["score"] <= row["high"] and row["score"] > 0.8 for row in rows)
+    assert all(row["low"] <= row["score"] <= row["high"] for row in rows)
+    # Boosting's leaves need 20 rows each, and a fold trains on 32.
+    assert [row["score"] > 0.8 for row in rows] == [True] * 5 + [False]
     assert Path("c.pdf").read_bytes().startswith(b"%PDF")
     lines = run("compare", QUERIES, *flags, "--method", "structural").out.splitlines()
     assert [line.split("  ")[0] for line in lines[2:]] == methods[:2]
