@@ -79,9 +79,9 @@ def test_what_cannot_be_met_or_judged_is_said(kind):
         kind(constraints=[AtLeast("precision", 0.7)], confidence=0.95, random_state=0).fit(
             X[:100], Y[:100]
         )
-    with pytest.warns(UserWarning, match="flags (nearly )?everyone"):
+    with pytest.warns(UserWarning, match=r"flags (nearly )?everyone"):
         kind(loss="recall").fit(X[:, 1:], Y)
-    with pytest.warns(UserWarning, match="too small to judge.* 3 has 4"):
+    with pytest.warns(UserWarning, match=r"too small to judge.* 3 has 4"):
         kind(constraints=[Parity("selection_rate", 0.2)]).fit(
             X, Y, sensitive_features=np.append([3] * 4, GROUP[4:])
         )
