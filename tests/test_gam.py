@@ -131,6 +131,16 @@ def test_a_single_value_can_have_a_step_of_its_own():
     assert at > 0.8 and max(below, above) < 0.2
 
 
+def test_one_sharp_step_leaves_the_rest_of_the_shape_flat():
+    rng = np.random.default_rng(0)
+    days = rng.uniform(0, 2000, (6000, 1))
+    fitted = plain().fit(days, rng.logistic(size=6000) < 3 * (days[:, 0] < 300) - 2)
+    before, after = (
+        fitted.decision_function(days[rows[:, 0]]) for rows in (days < 200, days > 400)
+    )
+    assert before.mean() - after.mean() == pytest.approx(3, abs=0.3) and after.std() < 0.12
+
+
 @pytest.mark.parametrize("n", [150, 3000])
 def test_linear_data_gets_nearly_the_straight_line_and_no_pairs(n):
     rng = np.random.default_rng(n)

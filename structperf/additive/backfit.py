@@ -2,7 +2,8 @@
 
 Each variance is moved to where the marginal likelihood is flat (MacKay's update): the squared
 weights of its family over the degrees of freedom that they use. It is drawn towards the same
-ratio over all terms, so that a term with little evidence is as smooth as the others.
+ratio over all terms, so that a term with little evidence is as smooth as the others. Each small
+step has a variance too, which is drawn towards its shape's in the same way.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from structperf._typing import Bools, Floats
-from structperf.additive.bases import FAMILIES, Basis
+from structperf.additive.bases import FAMILIES, STEPS, Basis
 from structperf.additive.likelihood import Likelihood
 from structperf.additive.rows import BinnedRows
 
@@ -22,21 +23,28 @@ from structperf.additive.rows import BinnedRows
 _FIRST_VARIANCES = np.array([0.3, 0.05, 0.05, 0.01, 0.2, 0.05])
 # The degrees of freedom that this guess counts for among all terms, and all terms for in each.
 _FIRST_FREEDOM, _SHARED_FREEDOM = 1.0, 1.0
+# And those that a shape's steps count for in each one. It gives their prior the tails of Student's
+# t, so that one sharp step does not make the rest of the shape rough.
+_STEP_FREEDOM = 2.0
 _LITTLE_GAIN = 0.3  # in log-likelihood, where 0.5 is what one useless parameter gains
 
 
 @dataclass(eq=False)
 class Draft:
-    """A term being fitted: its weights (outputs × functions), and each family's variance."""
+    """A term being fitted: its weights (outputs × functions), and each family's variance.
+
+    ``factors`` says how many times that variance each function has.
+    """
 
     basis: Basis
     weights: Floats
     variances: Floats
+    factors: Floats | float = 1.0
 
     @property
     def prior(self) -> Floats:
         """The variance of each weight."""
-        return self.variances[self.basis.family]
+        return self.variances[self.basis.family] * self.factors
 
 
 def posterior(curvature: Floats, prior: Floats) -> Floats:
@@ -97,17 +105,26 @@ class Backfit:
 
     def sweep(self) -> float:
         """Take a Newton step in each term for each output, then update the variances."""
-        squares, freedom = np.zeros((2, len(self.drafts), len(FAMILIES)))
+        freedom = [np.zeros(draft.basis.family.size) for draft in self.drafts]
         self.scores += self.likelihood.group_shifts(self.scores)
-        gain = sum(self._improve(k, squares, freedom) for k in range(self.intercept.size))
-        self.variances = _drawn_towards(
-            _FIRST_VARIANCES, _FIRST_FREEDOM, squares.sum(0), freedom.sum(0)
-        )
-        for draft, square, used in zip(self.drafts, squares, freedom, strict=True):
-            draft.variances = _drawn_towards(self.variances, _SHARED_FREEDOM, square, used)
+        gain = sum(self._improve(k, freedom) for k in range(self.intercept.size))
+        self._update_variances(freedom)
         return gain
 
-    def _improve(self, k: int, squares: Floats, freedom: Floats) -> float:
+    def _update_variances(self, freedom: list[Floats]) -> None:
+        """``freedom`` is, for each term, the degrees of freedom that each function uses."""
+        by_family = np.empty((len(self.drafts), 2, len(FAMILIES)))
+        for draft, used, sums in zip(self.drafts, freedom, by_family, strict=True):
+            family, squares = draft.basis.family, np.sum(draft.weights**2, axis=0)
+            own = _drawn_towards(1.0, _STEP_FREEDOM, squares / draft.variances[family], used)
+            draft.factors = np.where(family == STEPS, own, 1.0)
+            squares /= draft.factors
+            sums[:] = [np.bincount(family, v, len(FAMILIES)) for v in (squares, used)]
+        self.variances = _drawn_towards(_FIRST_VARIANCES, _FIRST_FREEDOM, *by_family.sum(axis=0))
+        for draft, sums in zip(self.drafts, by_family, strict=True):
+            draft.variances = _drawn_towards(self.variances, _SHARED_FREEDOM, *sums)
+
+    def _improve(self, k: int, freedom: list[Floats]) -> float:
         rows, drafts = self.rows, self.drafts
         residual, h = self.likelihood.slopes(self.scores, k)
         layout = rows.layout([draft.basis.columns for draft in drafts])
@@ -135,9 +152,7 @@ class Backfit:
         self.intercept[k] += length * shift
         for t, draft in enumerate(drafts):
             draft.weights[k] += length * steps[t]
-            family = draft.basis.family
-            squares[t] += np.bincount(family, draft.weights[k] ** 2, len(FAMILIES))
-            freedom[t] += np.bincount(family, 1 - covariances[t] / draft.prior, len(FAMILIES))
+            freedom[t] += 1 - covariances[t] / draft.prior
         return gain
 
     def _step_length(self, k: int, change: Floats, steps: list[Floats]) -> tuple[float, float]:

@@ -25,7 +25,7 @@ _MODES = 4
 _VARIANCES = np.array([0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10])
 _PAIRS_AT_ONCE = 256
 _TRIED_A_ROUND = 15  # so that the rounds together can fill the 50 places of "auto"
-# The first pair needs these log-odds beyond chance, and each further one this share of the last bar.
+# The first pair needs these log-odds beyond chance, and each next one this share of the last bar.
 _FIRST_ODDS, _NEXT_BAR = 4.0, 0.6
 # The screen sees a few functions of a pair, but seldom less than this share of its evidence.
 _SCREEN_SEES = 0.25

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -74,7 +75,7 @@ def _choose_columns(whole: Backfit, options: Options, count: int) -> list[int]:
     """Add the whole model's terms back to an empty one, the most gain for each new column first."""
     model = Backfit(whole.rows, whole.likelihood)
     used = {j for pair in options.pairs for j in pair} if isinstance(options.pairs, list) else set()
-    left = [Draft(d.basis, np.zeros_like(d.weights), d.variances) for d in whole.drafts]
+    left = [replace(d, weights=np.zeros_like(d.weights)) for d in whole.drafts]
     while True:
         model.drafts += [draft for draft in left if used.issuperset(draft.basis.columns)]
         left = [d for d in left if len(used) < len(used.union(d.basis.columns)) <= count]
