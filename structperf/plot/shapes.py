@@ -116,7 +116,8 @@ def _panels(count: int) -> list[Axes]:
     # pyplot picks a backend when imported; those who bring their own axes need none.
     from matplotlib import pyplot
 
-    grid = math.ceil(count / _PANELS_A_ROW), min(count, _PANELS_A_ROW)
+    n_rows = math.ceil(count / _PANELS_A_ROW)
+    grid = n_rows, math.ceil(count / n_rows)
     figure = pyplot.figure(
         figsize=tuple(np.multiply(_PANEL_INCHES, grid[::-1])), layout="constrained"
     )
@@ -168,8 +169,18 @@ def _ticks(axis: Axis, slots: list[int]) -> tuple[list[float], list[str]]:
         ticks = ticks[:: math.ceil(len(ticks) / (_SHOWN_CATEGORIES + 2))]
     else:
         shown = range(0, axis.edges.size, math.ceil(axis.edges.size / _SHOWN_EDGES) or 1)
-        ticks = [(i + 1.0, f"{axis.edges[i]:.5g}") for i in shown] + ticks[axis.size - 1 :]
+        names = _short(axis.edges[shown])
+        ticks = [*zip((i + 1.0 for i in shown), names, strict=True), *ticks[axis.size - 1 :]]
     return [place for place, _ in ticks], [name for _, name in ticks]
+
+
+def _short(numbers: Floats) -> list[str]:
+    """Write numbers to three digits, or to as many as tell them apart."""
+    for digits in range(3, 18):
+        names = [f"{float(f'{number:.{digits}g}'):.12g}" for number in numbers]
+        if len(set(names)) == len(names):
+            break
+    return names
 
 
 def _name(axis: Axis, slot: int) -> str:
