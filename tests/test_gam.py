@@ -241,8 +241,9 @@ def test_money_is_decided_by_probability_and_amount():
     assert parts.sum(axis=1).to_numpy() == pytest.approx(
         fitted.decision_function(NEW, amount=new_amount)
     )
-    with pytest.raises(ValueError, match="amount"):
-        fitted.predict(NEW)
+    for method in (fitted.predict, fitted.explain):
+        with pytest.raises(ValueError, match="amount"):
+            method(NEW)
 
 
 def test_limits_hold_on_the_training_rows():

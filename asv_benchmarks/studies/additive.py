@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import time
 import warnings
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -82,7 +83,7 @@ def fit_times() -> None:
     found = []
     for name in business.SETS:
         X, _, y, _ = business.split(name, 0)
-        ours = np.mean([seconds(StructGAM(loss), X, y, 2) for loss in NAMES])
+        ours = sum(seconds(StructGAM(loss), X, y, 2) for loss in NAMES) / len(NAMES)
         lgbm, ebm = (business.rival_model(method) for method in ("LightGBM", "EBM"))
         found.append([ours, seconds(lgbm, X, y, 3), seconds(ebm, X, y)])
     rows = [
@@ -109,7 +110,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help="business, small, times or scaling; default: all")
     parser.add_argument("--cache", type=Path, help="a folder that keeps the rivals' test scores")
     args = parser.parse_args()
-    parts = {
+    parts: dict[str, Callable[[], None]] = {
         "business": partial(on_business_sets, args.cache),
         "small": on_small_data,
         "times": fit_times,

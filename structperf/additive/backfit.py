@@ -57,7 +57,7 @@ def posterior(curvature: Floats, prior: Floats) -> Floats:
     return factor @ factor.T * scale
 
 
-def _drawn_towards(guess: Floats, trust: float, squares: Floats, freedom: Floats) -> Floats:
+def _drawn_towards(guess: Floats | float, trust: float, squares: Floats, freedom: Floats) -> Floats:
     return (squares + trust * guess) / (freedom + trust)
 
 

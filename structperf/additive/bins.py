@@ -45,7 +45,7 @@ class Bins:
     @property
     def varies(self) -> bool:
         """Whether there is more than one value, a missing one included."""
-        return np.count_nonzero(self.mass) > 1
+        return bool(np.count_nonzero(self.mass) > 1)
 
     @cached_property
     def coarse(self) -> tuple[Bins, Array]:
@@ -62,7 +62,7 @@ class Bins:
             last = _last_before_halfway(self.rank, kept)
             merged = np.append(np.searchsorted(last, np.arange(self.rank.size)), kept.size)
             axis = Axis(axis.column, edges=axis.edges[last])
-        mass = np.bincount(merged, self.mass)
+        mass: Array = np.bincount(merged, self.mass)
         return Bins(axis, mass, self.points[kept], self.rank[kept], self.spikes[kept]), merged
 
 
@@ -110,7 +110,7 @@ def _cut_numbers(
     return np.where(halfway < above, halfway, below), distinct[kept], rank[kept], spikes[kept]
 
 
-def _spikes(counts: Floats) -> Bools:
+def _spikes(counts: Array) -> Bools:
     """Mark values with far more rows than their neighbours, or all common ones if they are few."""
     spikes = counts >= _ROWS_OF_A_SPIKE
     if counts.size > MOST_SLOTS // 2:

@@ -71,8 +71,8 @@ class Columns(Sequence[Column]):
 
     def take(self, rows: Indices | slice) -> Columns:
         """Return the columns of some rows."""
-        part = getattr(self.table, "iloc", self.table)[rows]
-        return Columns(part, self.is_categorical, self.names)
+        by_place: Any = getattr(self.table, "iloc", self.table)
+        return Columns(by_place[rows], self.is_categorical, self.names)
 
 
 def holds_labels(table: Matrix, names: Sequence[str], known: Bools) -> Bools:
@@ -85,7 +85,7 @@ def holds_labels(table: Matrix, names: Sequence[str], known: Bools) -> Bools:
         return np.zeros(len(names), dtype=bool)
     kinds = np.array([_kind(_raw(table, j)) for j in range(len(names))])
     labels = ~np.isin(kinds, (*_NUMBERS, *_TIMES, *_DURATIONS))
-    for j in np.flatnonzero(labels & ~known & (kinds != "categorical")):
+    for j in np.flatnonzero(labels & ~known & (kinds != "categorical")).tolist():
         distinct = pd.Series(_labels(_raw(table[:_ROWS_LOOKED_AT], j)).distinct)
         is_number = pd.to_numeric(distinct, errors="coerce").notna()
         if is_number.sum() > _FEW_CODES and is_number.mean() > 0.9:

@@ -35,7 +35,8 @@ class Likelihood:
             grades = y[None] - float(y.min())
             return cls(grades / grades.max(), counted, groups=target.queries.codes)
         if y.ndim == 2:
-            return cls((y.toarray() if sparse.issparse(y) else y).T.astype(bool, order="C"), weight)
+            dense = sparse.csr_array(y).toarray() if sparse.issparse(y) else y
+            return cls(dense.T.astype(bool, order="C"), weight)
         if y.dtype == bool:
             return cls(y[None], weight)
         return cls(y == np.arange(target.n_classes)[:, None], weight, exclusive=True)

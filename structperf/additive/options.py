@@ -29,7 +29,7 @@ class Options:
     ) -> Options:
         """Check the ``interactions`` parameter, and that it and the signs suit these columns."""
         signs = np.zeros(len(columns), dtype=np.int8) if signs is None else signs
-        for j in np.flatnonzero(columns.is_categorical & (signs != 0)):
+        for j in np.flatnonzero(columns.is_categorical & (signs != 0)).tolist():
             raise ValueError(
                 f"monotonic_cst gives a direction to {columns.names[j]!r}, but it is categorical "
                 "and so has no order; pass it as numbers"

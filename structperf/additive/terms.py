@@ -37,7 +37,9 @@ class Axis:
     @property
     def size(self) -> int:
         """The number of slots."""
-        return int(np.size(self.categories if self.edges is None else self.edges)) + 2
+        own = self.categories if self.edges is None else self.edges
+        assert own is not None
+        return len(own) + 2
 
     def locate(self, values: Column) -> Array:
         """Return each value's slot, as a byte."""
@@ -75,7 +77,8 @@ def term_scores(terms: Sequence[Term], columns: Sequence[Column]) -> Iterator[Fl
     located: dict[tuple[int, bytes | tuple[object, ...]], Array] = {}
 
     def locate(axis: Axis) -> Array:
-        slots = tuple(np.ravel(axis.categories)) if axis.edges is None else axis.edges.tobytes()
+        labels = () if axis.categories is None else tuple(axis.categories)
+        slots = labels if axis.edges is None else axis.edges.tobytes()
         if (key := (axis.column, slots)) not in located:
             located[key] = axis.locate(columns[axis.column])
         return located[key]

@@ -54,7 +54,7 @@ class ExplainMixin:
         ]
         if len(frames) > 1:
             return pd.concat(frames, axis=1, keys=self._outputs())
-        if metadata or getattr(self, "prediction_metadata", ()):
+        if metadata or getattr(self, "prediction_metadata_", None):
             scores = self.decision_function(X, **metadata)  # type: ignore[attr-defined]
             frames[0]["(amount)"] = scores - frames[0].sum(axis=1)
         return frames[0]
