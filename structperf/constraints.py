@@ -86,7 +86,7 @@ class _Bound(Constraint):
             )
 
     def rates(self, counts: Floats) -> Floats:
-        total = np.sum(counts, axis=-2, keepdims=True, dtype=np.float64)
+        total = np.asarray(np.sum(counts, axis=-2, keepdims=True), dtype=np.float64)
         if self.measure == "selection_rate":
             return ratio(total[..., 0] + total[..., 1], total.sum(axis=-1))
         measure: Any = get_measure(self.measure)

@@ -208,7 +208,7 @@ def entry_rows(scores: Matrix) -> Indices:
     return np.repeat(np.arange(scores.shape[0]), np.diff(scores.indptr))
 
 
-def with_values(pattern: Matrix, values: Floats) -> Matrix:
+def with_values(pattern: Matrix, values: Floats | Bools) -> Matrix:
     """Return a CSR matrix that stores other values in the same places."""
     return sparse.csr_array((values, pattern.indices, pattern.indptr), pattern.shape)
 

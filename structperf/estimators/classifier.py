@@ -46,10 +46,12 @@ class StructuralClassifier(StructuralMixin, MeasureClassifier):
         return task_for(self.task_, loss, self.fit_intercept, limits), target
 
     def _without_held_out(self, task: Task, target: Target) -> Target:
-        """Return the target by which a model's form may be chosen: rows that test limits weigh 0."""
+        """Return the target for choosing a model's form: the rows that test limits weigh 0."""
         if not isinstance(task, LimitedTask) or not (held := task.held_out(target)).any():
             return target
-        return replace(target, weight=~held * (1.0 if target.weight is None else target.weight))
+        return replace(
+            target, weight=np.where(held, 0.0, 1.0 if target.weight is None else target.weight)
+        )
 
     def _fit_task(
         self,
@@ -63,7 +65,7 @@ class StructuralClassifier(StructuralMixin, MeasureClassifier):
         fit = self._train(rows, C, surrogate, previous, task.train)
         model = task.model(rows, fit)
         if model.threshold is None:
-            vars(self).pop("threshold_", None)
+            self.__dict__.pop("threshold_", None)
         else:
             self.threshold_ = model.threshold
         self._warn_about_flags(rows, model)
@@ -78,7 +80,7 @@ class StructuralClassifier(StructuralMixin, MeasureClassifier):
         scores = rows.scores(np.append(model.coef, model.intercept))
         if model.threshold is not None:
             scores = loss.priority(scores, target.money) - model.threshold
-        counted = None if target.weight is None else target.weight > 0
+        counted = None if target.weight is None else np.sign(target.weight)
         counts = group_counts(target.y, scores > 0, target.groups, counted)
         warn_about(loss, counts, limits, getattr(self, "groups_", ()), stacklevel=6)
 

@@ -104,7 +104,7 @@ def _by_bucket(
     by_class = np.column_stack([np.bincount(bucket, strata == 0), np.bincount(bucket, strata > 0)])
 
     def has_both(counts: Floats) -> Array:
-        return (counts @ by_class > 0).all(axis=1)
+        return np.asarray((counts @ by_class > 0).all(axis=1))
 
     needs_both = binary and sizes.size == 2 and (first.group is None or needs_two_classes(measure))
     try:

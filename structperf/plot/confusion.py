@@ -69,8 +69,8 @@ class ConfusionMatrixDisplay(base.Display):
         sample = check_sample(measure, y_true, y_pred, sample_weight=sample_weight, classes=classes)
         if sample.classes is None:
             tp, fp, fn, tn = label_counts(sample.truth, sample.output, sample.weight)
-            matrix, found = np.column_stack([tp, fn, fp, tn]), range(tp.size)
-            found = getattr(y_true, "columns", found)
+            matrix = np.column_stack([tp, fn, fp, tn])
+            found: Any = getattr(y_true, "columns", range(tp.size))
         else:
             matrix = confusion_matrix(*sample[:3], len(sample.classes))
             found = sample.classes

@@ -142,7 +142,7 @@ def draw_limits(
 
 def draw_point(ax: Axes, x: float, y: float, color: Any, facts: str) -> Any:
     """Mark where the predictions lie."""
-    style = {"markeredgecolor": "black", "markersize": 7, "zorder": 4, "clip_on": False}
+    style: dict[str, Any] = {"mec": "black", "markersize": 7, "zorder": 4, "clip_on": False}
     return ax.plot(x, y, "D", color=color, label=f"in use: {facts}", **style)[0]
 
 

@@ -32,7 +32,7 @@ def overview(estimator: Any, X: Matrix, y: Matrix, **options: Any) -> Figure:
         )
         figure.set_size_inches(shown.size())
         return figure
-    displays = RocDisplay, PrecisionRecallDisplay, ThresholdDisplay, GainsDisplay
+    displays: Any = RocDisplay, PrecisionRecallDisplay, ThresholdDisplay, GainsDisplay
     for display, ax in zip(displays, figure.subplots(2, 2).flat, strict=True):
         display.from_estimator(estimator, X, y, ax=ax, **{"name": None} | options)
     return figure

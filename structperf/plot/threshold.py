@@ -66,7 +66,7 @@ class ThresholdDisplay(operating.CurveDisplay):
         self.name, self.pos_label = name, pos_label
 
     @classmethod
-    def from_predictions(  # type: ignore[override]
+    def from_predictions(
         cls,
         y_true: ArrayLike,
         y_score: ArrayLike,
@@ -99,7 +99,9 @@ class ThresholdDisplay(operating.CurveDisplay):
         scores = inputs.as_numbers("y_score", columns[1], n).astype(np.float64)
         weight, group = inputs.as_weights(columns[2], n), groups_for(limits, columns[3], n)[1]
         money: Any = measure
-        gain = money.earnings(truth, as_money(*columns[4:], n)) if measure.needs_amount else None
+        gain = None
+        if measure.needs_amount:
+            gain = money.earnings(truth, as_money(columns[4], columns[5], n))
         rows = Scored(truth, scores, weight, group, gain=gain).counted()
         cuts = Cuts([rows], 1 if group is None else int(group.max()) + 1)
 

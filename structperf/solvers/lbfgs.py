@@ -131,6 +131,7 @@ class _Orthant:
             free = free & ~pressed
             if not pressed.any():
                 break
+        assert free is not None
         return np.where(free, direction, -w)
 
 
