@@ -67,7 +67,9 @@ class Penalty:
     def ridge_gradient(self, w: Floats) -> Floats:
         """Return the gradient of the squared part."""
         away = self._away(w)
-        return np.append((1 - self.l1_ratio) * away, np.zeros(w.size - away.size))
+        gradient = np.zeros(w.size)
+        np.multiply(away, 1 - self.l1_ratio, out=gradient[: away.size])
+        return gradient
 
     def slopes_at_zero(self, size: int) -> tuple[Floats, Floats]:
         """Return the rest's slopes left and right of 0; infinite where that side is not allowed."""

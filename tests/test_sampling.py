@@ -30,7 +30,7 @@ def test_sums_over_the_sample_estimate_those_over_all_rows(weighted):
     chance = sampling.importance(log_loss_gradient(problem, problem.scores(w)))
     sample = sampling.weighted_sample(problem, *sampling.draw_rows(problem, chance))
 
-    assert sample.rows.size < 0.1 * y.size
+    assert sample.rows.size < 0.11 * y.size
     assert (sample.problem.weight > 0).all()
     assert sample.problem.class_sizes == pytest.approx(problem.class_sizes)
     (value, slope), (estimate, its_slope) = (

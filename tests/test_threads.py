@@ -7,7 +7,9 @@ from structperf._threads import blas_threads_for
 
 
 def blas_threads():
-    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+    """The threads of NumPy's and SciPy's libraries. cvxopt's, if it is loaded, has only one."""
+    pools = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+    return {pool["num_threads"] for pool in pools if pool.get("threading_layer") != "disabled"}
 
 
 @pytest.fixture(autouse=True)

@@ -94,24 +94,30 @@ def as_scores(scores: ArrayLike, n: int) -> Floats:
 
 
 def as_weights(sample_weight: ArrayLike | None, n: int) -> Floats | None:
-    """Return ``n`` finite, non-negative weights, not all zero, as contiguous doubles.
+    """Return :func:`as_relative_weights` whose largest lies between 1e-100 and 1e100.
 
-    The largest must lie between 1e-100 and 1e100. Any below 1e-150 then count as zero.
+    Any below 1e-150 then count as zero.
     """
-    if sample_weight is None:
+    if (weight := as_relative_weights(sample_weight, n)) is None:
         return None
-    weight = np.ascontiguousarray(as_vector("sample_weight", sample_weight, n), dtype=np.float64)
-    least, largest = weight.min(), weight.max()
-    if not (least >= 0 and largest < math.inf):
-        raise ValueError("sample_weight must be finite and not negative")
-    if largest == 0:
-        raise ValueError("sample_weight is zero for all rows: at least one must be non-zero")
-    if not 1 / _WEIGHT_RANGE <= largest <= _WEIGHT_RANGE:
+    if not 1 / _WEIGHT_RANGE <= (largest := weight.max()) <= _WEIGHT_RANGE:
         raise ValueError(
             f"the largest sample_weight is {largest:.3g}, and must lie between "
             f"{1 / _WEIGHT_RANGE:g} and {_WEIGHT_RANGE:g}; rescale the weights"
         )
-    return weight if least >= _NEGLIGIBLE_WEIGHT else weight * (weight >= _NEGLIGIBLE_WEIGHT)
+    return weight if weight.min() >= _NEGLIGIBLE_WEIGHT else weight * (weight >= _NEGLIGIBLE_WEIGHT)
+
+
+def as_relative_weights(sample_weight: ArrayLike | None, n: int) -> Floats | None:
+    """Return ``n`` finite, non-negative weights, not all zero, as contiguous doubles."""
+    if sample_weight is None:
+        return None
+    weight = np.ascontiguousarray(as_vector("sample_weight", sample_weight, n), dtype=np.float64)
+    if not (weight.min() >= 0 and weight.max() < math.inf):
+        raise ValueError("sample_weight must be finite and not negative")
+    if not weight.any():
+        raise ValueError("sample_weight is zero for all rows: at least one must be non-zero")
+    return weight
 
 
 def as_order(output: ArrayLike, n: int) -> Indices:

@@ -77,7 +77,7 @@ class ListLoss(OrderMeasure, Loss):
     ) -> tuple[float, Floats]:
         labels = self._labels(y)
         values = checks.as_scores(scores, labels.size)
-        weight = checks.as_weights(sample_weight, labels.size)
+        weight = checks.as_relative_weights(sample_weight, labels.size)
         margin = checks.check_number("margin", margin, 0)
         if weight is None:
             n_needed = None

@@ -43,15 +43,24 @@ def gather(
     double[::1] out,
 ):
     """Write each compressed line's dot product with ``vector`` to ``out``."""
-    cdef Py_ssize_t i, p
-    cdef double total
+    cdef Py_ssize_t i, p, stop
+    cdef double a, b, c, d
 
     with nogil:
         for i in range(out.shape[0]):
-            total = 0
-            for p in range(indptr[i], indptr[i + 1]):
-                total += data[p] * vector[indices[p]]
-            out[i] = total
+            # Four sums, so that an addition need not wait for the one before.
+            a = b = c = d = 0
+            p, stop = indptr[i], indptr[i + 1]
+            while p + 4 <= stop:
+                a += data[p] * vector[indices[p]]
+                b += data[p + 1] * vector[indices[p + 1]]
+                c += data[p + 2] * vector[indices[p + 2]]
+                d += data[p + 3] * vector[indices[p + 3]]
+                p += 4
+            while p < stop:
+                a += data[p] * vector[indices[p]]
+                p += 1
+            out[i] = (a + b) + (c + d)
 
 
 def scatter(

@@ -59,15 +59,18 @@ class Whitening(Preconditioner):
 
     def solve(self, gradient: Floats, free: Bools | None) -> Floats:
         d = self.mean.size
-        kept = np.ones(d, dtype=bool) if free is None else free[:d]
-        centred = gradient[:d] - self.mean * gradient[d] if gradient.size > d else gradient
-        w = self.unit * centred * kept
-        if self._correlation is not None and kept.any():
-            w[kept] = self._inverse_among(kept) @ w[kept]
+        step = gradient.copy()
+        w, intercept = step[:d], gradient[d:].sum()
+        if intercept:
+            w -= self.mean * intercept
+        w *= self.unit if free is None else self.unit * free[:d]
+        if self._correlation is not None:
+            kept = np.ones(d, dtype=bool) if free is None else free[:d]
+            w[kept] = self._inverse_among(kept) @ w[kept] if kept.any() else 0
         w *= self.unit
-        return (
-            np.append(w, gradient[d] / self.curvature - self.mean @ w) if gradient.size > d else w
-        )
+        if step.size > d:
+            step[d] = intercept / self.curvature - self.mean @ w
+        return step
 
     def solve_table(self, gradients: Floats) -> Floats:
         d, slopes = self.mean.size, gradients.T

@@ -17,12 +17,15 @@ from structperf.solvers.problem import DataProblem, MemoryProblem
 
 _FEWEST_VALUES = 1 << 20  # below which Python's overhead costs more than the products with X
 _FEWEST_ROWS = 10_000
-_LARGEST_SHARE = 0.4  # of the rows; a larger sample saves less than it costs to finish on all
+_LARGEST_SHARE = 0.5  # of the rows; a larger sample saves less than it costs to finish on all
 _CHEAP_SHARE = 0.2  # a sample may as well be this large, as a smaller one saves little more
 _RESCALINGS = 3  # which bring the sum of the chances near the size although none may pass 1
-# The sample is a copy, so on large data it is held to this share of the rows, or this many.
-_SHARE_OF_MANY, _ALWAYS_ALLOWED = 1 / 16, 8192
+# The sample is a copy, so on large data it is held to this share of the rows. Small data may
+# have this many rows or _FEWEST_VALUES values, whichever is less.
+_SHARE_OF_MANY, _ALWAYS_ALLOWED = 1 / 16, 10_000
 _ROWS_A_PARAMETER = 20  # the fewest that give the sample about the curvature of all rows
+# A sample that must leave out rows that matter needs more, or the descent settles on its noise.
+_ROWS_IF_THINNED = 150
 _MOST_A_PARAMETER = 4000  # past which more rows bring the sample's minimum little nearer
 # A row is sure to be drawn if its gradient is at least this share of a typical one.
 _SURE = 0.5
@@ -64,9 +67,12 @@ def draw_rows(
     their summed chances.
     """
     y, n = problem.y, problem.y.size
-    most = max(min(_SHARE_OF_MANY * n, _MOST_A_PARAMETER * problem.n_parameters), _ALWAYS_ALLOWED)
-    size = min(max(float(chance.sum()), _CHEAP_SHARE * n), most)
-    if not fewest * problem.n_parameters <= size <= _LARGEST_SHARE * n or not chance.any():
+    d, wanted = max(problem.n_parameters, 1), float(chance.sum())
+    most = min(_SHARE_OF_MANY * n, _MOST_A_PARAMETER * d)
+    size = min(max(wanted, _CHEAP_SHARE * n), max(most, min(_ALWAYS_ALLOWED, _FEWEST_VALUES / d)))
+    if size < wanted:
+        fewest = max(fewest, _ROWS_IF_THINNED)
+    if not wanted or not fewest * d <= size <= _LARGEST_SHARE * n:
         return np.empty(0, dtype=np.intp), np.empty(0)
     for _ in range(_RESCALINGS):
         chance *= size / chance.sum()
