@@ -31,9 +31,9 @@ from structperf.surrogates.sampling import (
 )
 from structperf.surrogates.selection import with_chosen_features
 
-# A logistic fit to this many sampled rows for each parameter is within about 0.07 of the log-odds
-# that all rows give, which a refinement does not notice.
-_ROWS_FOR_A_START = 1000
+# With this many rows for each parameter, in the sample and in the rarer class, a logistic fit to
+# the sample is within about 0.15 of the log-odds of all rows, and the refinement is kept whole.
+_ROWS_FOR_A_START = 200
 
 
 @dataclass
@@ -63,7 +63,9 @@ def find_start(
 
 
 def _rows_for_start(problem: DataProblem) -> DataProblem:
-    if not can_sample(problem):
+    if not can_sample(problem) or (
+        min(problem.class_sizes) < _ROWS_FOR_A_START * problem.n_parameters
+    ):
         return problem
     constant = float(constant_model(problem)[problem.n_columns :].sum())
     drawn = draw_rows(problem, importance(log_loss_gradient(problem, constant)), _ROWS_FOR_A_START)
