@@ -21,6 +21,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 from unittest import mock
 
+import cloudpickle
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -92,7 +93,7 @@ def on_workers(size: int) -> list[dict[str, float]]:
 def n_bytes(value: Any) -> int:
     """Return the pickled size, without copying any array."""
     buffers: list[pickle.PickleBuffer] = []
-    head = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+    head = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
     return len(head) + sum(buffer.raw().nbytes for buffer in buffers)
 
 
