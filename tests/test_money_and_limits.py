@@ -71,6 +71,19 @@ def test_limits_hold_in_hard_counts(kind, rate, among):
     assert score("f1", Y, flagged) > 0.5
 
 
+def test_two_limits_that_bind_leave_nearly_the_best_f1_of_any_line():
+    limits = [PARITY, AtMost("selection_rate", 0.3)]
+    model = StructSVC("f1", constraints=limits).fit(X, Y, sensitive_features=GROUP)
+    best = 0.0
+    for tilt in np.random.default_rng(1).normal(0, 0.25, (1000, 2)):
+        top = np.argsort(-X @ [1, *tilt])[:360]
+        rates = np.cumsum(GROUP[top, None] == np.arange(3), axis=0) / np.bincount(GROUP)
+        f1 = 2 * np.cumsum(Y[top]) / (np.arange(1, 361) + Y.sum())
+        best = f1[np.ptp(rates, axis=1) <= 0.03].max(initial=best)
+    assert best > 0.53
+    assert model.score(X, Y) > best - 0.03
+
+
 @each_estimator
 def test_what_cannot_be_met_or_judged_is_said(kind):
     with pytest.raises(UnmetLimitError, match="the nearest has precision"):

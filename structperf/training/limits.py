@@ -166,7 +166,7 @@ class LimitedTask(Task):
         fit: CutFit,
         reweight: bool,
     ) -> None:
-        """Alternate descents and new multipliers, and give ``search`` the fits that come near."""
+        """Alternate descents and new multipliers, and give ``search`` each fit."""
         aim, limits = search.aim, search.limits.constraints
         own = named_constraints(aim.limits)
         own += () if aim.share is None else (AtMost("selection_rate", min(aim.share, 1.0)),)
@@ -186,11 +186,11 @@ class LimitedTask(Task):
             w, value, gap = descent.descend(w)
             unsettled = objective.update(descent.margins(w))
             warning = out_of_budget(monitor.spent, gap, settings.tol)
-            if unsettled <= 3 * near or warning or round_number > _MOST_ROUNDS / 2:
-                found = replace(fit, w=w, objective=value, gap=gap, warning=warning, minimiser=None)
-                lost = search.add(found, threshold)
-                if warning or (unsettled <= 3 * near and lost <= near):
-                    break
+            found = replace(fit, w=w, objective=value, gap=gap, warning=warning, minimiser=None)
+            # Hard counts can make the multipliers swing, so an early round may be the best.
+            lost = search.add(found, threshold)
+            if warning or (unsettled <= 3 * near and lost <= near):
+                break
 
     def _with_order(self, rows: DataProblem, objective: Objective) -> Objective:
         """Return the objective, with the measure's own added if that is of the order."""
