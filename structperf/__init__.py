@@ -1,4 +1,4 @@
-"""Train linear models for the measure that you are judged by."""
+"""Train readable models for the measure that you are judged by."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
         register_surrogate,
     )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CalibratedRanker",

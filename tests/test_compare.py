@@ -160,3 +160,9 @@ def test_a_raw_table_needs_no_preprocessor_and_a_wide_one_skips_the_slow_methods
 def test_bad_input_is_refused(labels, options, message):
     with pytest.raises(ValueError, match=message):
         compare(X, labels, **options)
+
+
+def test_boosting_learns_from_a_few_dozen_rows():
+    rows = np.arange(40.0)[:, None]
+    table = compare(rows, rows[:, 0] >= 25, loss="auc", methods=["boosting"])
+    assert table["score"].item() > 0.9
