@@ -283,8 +283,7 @@ def test_compare_prints_a_table_and_a_plot(run):
     methods = ["logistic regression", "structural", "plug-in", "weighted", "additive", "boosting"]
     assert [row["method"] for row in rows] == methods
     assert all(row["low"] <= row["score"] <= row["high"] for row in rows)
-    # Boosting's leaves need 20 rows each, and a fold trains on 32.
-    assert [row["score"] > 0.8 for row in rows] == [True] * 5 + [False]
+    assert all(row["score"] > 0.8 for row in rows)  # boosting too, from folds of 32 rows
     assert Path("c.pdf").read_bytes().startswith(b"%PDF")
     lines = run("compare", QUERIES, *flags, "--method", "structural").out.splitlines()
     assert [line.split("  ")[0] for line in lines[2:]] == methods[:2]
