@@ -134,9 +134,14 @@ def compare(
         for method in set(_SLOW).intersection(chosen).difference(options or ()):
             width = _prepare(preprocessors[method], X, truth, *folds[0])[0].shape[1]
             left_out += [method] * (width * n_outputs > _MAX_SHAPES)
-    settings = {"ranks": ranks, "of_labels": truth.ndim == 2, "random_state": random_state}
+    settings: dict[str, Any] = {
+        "ranks": ranks,
+        "of_labels": truth.ndim == 2,
+        "random_state": random_state,
+    }
     # Boosting's usual 20 rows a leaf allow no split in a few dozen rows.
-    own = {_methods.BOOSTING: {"min_samples_leaf": int(np.clip(n // 10, 1, 20))}}
+    leaf = int(np.clip(n // 10, 1, 20))
+    own: dict[str, dict[str, Any]] = {_methods.BOOSTING: {"min_samples_leaf": leaf}}
     estimators = {
         method: _methods.make_estimator(
             method, form, **settings | own.get(method, {}) | dict((options or {}).get(method, {}))
