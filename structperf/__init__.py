@@ -14,6 +14,7 @@ from structperf.losses.registry import (
 
 if TYPE_CHECKING:
     from structperf.comparison import compare
+    from structperf.data.transformer import TablePreprocessor
     from structperf.decisions.tuning import best_rule
     from structperf.estimators.conversions import CalibratedRanker, ThresholdedRanker
     from structperf.estimators.erm import ERMClassifier
@@ -23,14 +24,13 @@ if TYPE_CHECKING:
     from structperf.estimators.ranker import StructRanker
     from structperf.estimators.svc import StructSVC
     from structperf.estimators.svc_cv import StructSVCCV
-    from structperf.io.models.store import load, save
-    from structperf.io.tables.transformer import TablePreprocessor
     from structperf.registry import (
         available_solvers,
         available_surrogates,
         register_solver,
         register_surrogate,
     )
+    from structperf.store.store import load, save
 
 __version__ = "0.2.0"
 
@@ -86,7 +86,7 @@ _HOMES = {
     "StructRanker": "estimators.ranker",
     "StructSVC": "estimators.svc",
     "StructSVCCV": "estimators.svc_cv",
-    "TablePreprocessor": "io.tables.transformer",
+    "TablePreprocessor": "data.transformer",
     "ThresholdedRanker": "estimators.conversions",
     "available_solvers": "registry",
     "available_surrogates": "registry",
@@ -94,8 +94,8 @@ _HOMES = {
     "register_surrogate": "registry",
     "best_rule": "decisions.tuning",
     "compare": "comparison",
-    "load": "io.models.store",
-    "save": "io.models.store",
+    "load": "store.store",
+    "save": "store.store",
 }
 
 

@@ -18,8 +18,8 @@ from tqdm import tqdm
 
 from structperf import _methods
 from structperf._typing import Array, Indices, Matrix
+from structperf.data.transformer import TablePreprocessor
 from structperf.decisions.folds import Split, make_folds, most_folds
-from structperf.io.tables.transformer import TablePreprocessor
 from structperf.losses.base import Measure
 from structperf.losses.checks import check_number
 from structperf.losses.money import as_money

@@ -6,9 +6,9 @@ import os
 from argparse import Namespace
 from collections.abc import Sequence
 
+from structperf.data.source import Source
 from structperf.io.atomic import check_writable
 from structperf.io.errors import FileError
-from structperf.io.tables.source import Source
 from structperf.losses.base import Measure
 
 # The estimators' keywords that take a column, and the option that names it.

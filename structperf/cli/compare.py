@@ -11,9 +11,9 @@ from structperf import _methods
 from structperf.cli import output, pairs, pictures
 from structperf.cli.task import given_options, monotone_options, read_task
 from structperf.comparison import compare
+from structperf.data.preprocessing import fit_preprocessing
+from structperf.data.transformer import TablePreprocessor
 from structperf.io.errors import in_file
-from structperf.io.tables.preprocessing import fit_preprocessing
-from structperf.io.tables.transformer import TablePreprocessor
 from structperf.losses.registry import get_measure
 
 

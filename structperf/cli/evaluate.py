@@ -15,16 +15,16 @@ from structperf.cli.judged import shown
 from structperf.cli.saved import load_file_model
 from structperf.cli.scoring import Judged, Predictions, limits_of
 from structperf.constraints import Constraint
+from structperf.data.labels import Classes
+from structperf.data.new_rows import read_chunks
+from structperf.data.roles import GROUP, Truth, query_codes, role_values
+from structperf.data.table import joined
 from structperf.decisions.limits import named_constraints
 from structperf.io.errors import count, in_file, quote
-from structperf.io.models.file_model import FileModel, stacked
-from structperf.io.tables.labels import Classes
-from structperf.io.tables.new_rows import read_chunks
-from structperf.io.tables.roles import GROUP, Truth, query_codes, role_values
-from structperf.io.tables.table import joined
 from structperf.losses.base import Measure
 from structperf.losses.registry import get_measure
 from structperf.metrics.response import fitted_attribute
+from structperf.store.file_model import FileModel, stacked
 
 _OF_FLAGS = ("f1", "precision", "recall", "accuracy", "am", "auc", "average_precision")
 _OF_ORDERS = ("ndcg", "mrr", "auc", "average_precision")

@@ -13,13 +13,13 @@ import numpy as np
 
 from structperf._typing import Floats
 from structperf.cli import output, pictures, term_pictures
+from structperf.data.cells import ColumnIndex
 from structperf.export.estimators import Response
 from structperf.export.models import ForPositiveLabel, formulas_of
 from structperf.export.own_units import Shape, Slope, in_own_units
 from structperf.export.values import Axis, Bins, Op, Output
 from structperf.io.errors import count, in_file, quote
-from structperf.io.models.store import load
-from structperf.io.tables.cells import ColumnIndex
+from structperf.store.store import load
 
 # What fits on a screen or two, unless --all or --term asks for more.
 _TERMS, _ROWS = 20, 6

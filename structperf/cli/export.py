@@ -12,7 +12,7 @@ from structperf.export import to_onnx, to_sql
 from structperf.export.models import ForPositiveLabel
 from structperf.io.atomic import write_atomically
 from structperf.io.errors import in_file
-from structperf.io.models.store import load
+from structperf.store.store import load
 
 
 def run(args: Namespace) -> None:

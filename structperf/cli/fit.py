@@ -15,15 +15,15 @@ from structperf._typing import Matrix
 from structperf.cli import cluster, common, limits, output, pairs
 from structperf.cli.scoring import Judged, Predictions, limits_of
 from structperf.cli.task import Task, given_options, limit_options, monotone_options, read_task
+from structperf.data.labels import Labels
+from structperf.data.preprocessing import TablePreprocessing, as_raw, fit_preprocessing
+from structperf.data.roles import GROUP
+from structperf.data.source import has_data_suffix
 from structperf.io.errors import FileError, count, in_file
-from structperf.io.models.file_model import FileModel
-from structperf.io.models.store import save
-from structperf.io.tables.labels import Labels
-from structperf.io.tables.preprocessing import TablePreprocessing, as_raw, fit_preprocessing
-from structperf.io.tables.roles import GROUP
-from structperf.io.tables.source import has_data_suffix
 from structperf.losses.base import Measure
 from structperf.losses.registry import get_measure
+from structperf.store.file_model import FileModel
+from structperf.store.store import save
 
 _DETAILS = ("surrogate", "n_iter", "objective", "gap", "threshold")
 

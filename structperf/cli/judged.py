@@ -12,11 +12,11 @@ import pandas as pd
 
 from structperf._typing import Array, Bools, Floats
 from structperf.cli import common, output
+from structperf.data import cells
+from structperf.data.dataset import open_table
+from structperf.data.labels import Labels, Target
+from structperf.data.roles import NUMBER_ROLES, role_values
 from structperf.io.errors import CellError, quote
-from structperf.io.tables import cells
-from structperf.io.tables.dataset import open_table
-from structperf.io.tables.labels import Labels, Target
-from structperf.io.tables.roles import NUMBER_ROLES, role_values
 
 
 class JudgedRows:

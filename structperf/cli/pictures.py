@@ -16,8 +16,8 @@ from structperf.cli.scoring import Judged, limits_of
 from structperf.constraints import Constraint
 from structperf.io.atomic import write_atomically
 from structperf.io.errors import FileError
-from structperf.io.models.file_model import FileModel
 from structperf.losses.base import Measure
+from structperf.store.file_model import FileModel
 
 if TYPE_CHECKING:
     import pandas as pd

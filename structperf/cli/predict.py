@@ -18,13 +18,13 @@ from structperf.cli.reasons import reasons
 from structperf.cli.results import Rows, Spool
 from structperf.cli.saved import load_file_model
 from structperf.cli.scoring import Predictions
+from structperf.data.new_rows import Chunk, read_chunks
+from structperf.data.roles import query_codes
+from structperf.data.table import joined
 from structperf.io.errors import count, in_file, quote
-from structperf.io.models.file_model import FileModel
-from structperf.io.tables.new_rows import Chunk, read_chunks
-from structperf.io.tables.roles import query_codes
-from structperf.io.tables.table import joined
 from structperf.losses.checks import cutoff_rows
 from structperf.metrics.response import fitted_attribute
+from structperf.store.file_model import FileModel
 
 
 def run(args: Namespace) -> None:

@@ -7,9 +7,9 @@ from scipy import sparse
 from sklearn.pipeline import Pipeline
 
 from structperf._typing import Array, Matrix
-from structperf.io.models.file_model import FileModel
-from structperf.io.tables.preprocessing import FramePreprocessing, TablePreprocessing
+from structperf.data.preprocessing import FramePreprocessing, TablePreprocessing
 from structperf.metrics.response import fitted_attribute
+from structperf.store.file_model import FileModel
 
 
 def reasons(model: FileModel, X: Matrix, scores: Array, n: int) -> Array:

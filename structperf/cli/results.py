@@ -17,10 +17,10 @@ import pandas as pd
 
 from structperf.cli._digits import number_cells
 from structperf.cli.output import csv_cells
+from structperf.data.cells import Column
+from structperf.data.source import PARQUET_SUFFIXES, Source
 from structperf.io.atomic import replacing
 from structperf.io.errors import FileError
-from structperf.io.tables.cells import Column
-from structperf.io.tables.source import PARQUET_SUFFIXES, Source
 
 Rows: TypeAlias = dict[str, Column]
 
@@ -108,7 +108,7 @@ def _json_values(column: Column) -> list[Any]:
 
 
 def _write_parquet(spool: Spool, path: Path, types: Mapping[str, str]) -> None:
-    from structperf.io.tables import database
+    from structperf.data import database
 
     with (
         tempfile.TemporaryDirectory(prefix="structperf-") as scratch,

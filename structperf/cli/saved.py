@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from structperf.data.columns import TextColumn
+from structperf.data.labels import Classes, Labels
+from structperf.data.numbers import NumberColumn
+from structperf.data.preprocessing import FramePreprocessing
+from structperf.data.schema import Schema
 from structperf.io.errors import FileError
-from structperf.io.models.file_model import FileModel
-from structperf.io.models.inputs import column_names, holds_text, input_columns
-from structperf.io.models.store import load
-from structperf.io.tables.columns import TextColumn
-from structperf.io.tables.labels import Classes, Labels
-from structperf.io.tables.numbers import NumberColumn
-from structperf.io.tables.preprocessing import FramePreprocessing
-from structperf.io.tables.schema import Schema
 from structperf.losses.registry import get_measure
 from structperf.metrics.response import fitted_attribute
+from structperf.store.file_model import FileModel
+from structperf.store.inputs import column_names, holds_text, input_columns
+from structperf.store.store import load
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ from structperf import metrics
 from structperf._lazy import gathered
 from structperf._typing import Array, Floats, Matrix
 from structperf.constraints import Constraint, ConstraintCheck, as_constraints, check_constraints
+from structperf.data.roles import GROUP
 from structperf.decisions.limits import named_constraints
-from structperf.io.models.file_model import FileModel
-from structperf.io.tables.roles import GROUP
 from structperf.losses.base import Measure
 from structperf.losses.tasks import for_task
 from structperf.metrics.response import fitted_attribute
+from structperf.store.file_model import FileModel
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 from structperf._typing import Matrix
 from structperf.cli import common, limits, pairs
 from structperf.cli.output import note
+from structperf.data.cells import ColumnIndex
+from structperf.data.dataset import Dataset, read_training_data
+from structperf.data.labels import Classes, Labels
+from structperf.data.preprocessing import SparsePreprocessing, TablePreprocessing
 from structperf.decisions.limits import named_constraints
 from structperf.io.errors import in_file, quote
-from structperf.io.tables.cells import ColumnIndex
-from structperf.io.tables.dataset import Dataset, read_training_data
-from structperf.io.tables.labels import Classes, Labels
-from structperf.io.tables.preprocessing import SparsePreprocessing, TablePreprocessing
 from structperf.losses.base import Measure
 from structperf.losses.tasks import for_task, serves
 from structperf.solvers.registry import get_solver

@@ -81,7 +81,7 @@ class StructuralClassifier(StructuralMixin, MeasureClassifier):
         if model.threshold is not None:
             scores = loss.priority(scores, target.money) - model.threshold
         counted = None if target.weight is None else np.sign(target.weight)
-        counts = group_counts(target.y, scores > 0, target.groups, counted)
+        counts = group_counts(target.y, scores > 0, target.sensitive, counted)
         warn_about(loss, counts, limits, getattr(self, "groups_", ()), stacklevel=6)
 
     def _oriented_model(self, model: Model) -> Model:

@@ -186,7 +186,7 @@ class MeasureClassifier(BinaryClassifier):
                 f"sensitive_features has {self.groups_.size:,} distinct values, and the limit is "
                 f"{_MOST_GROUPS:,} groups; cut a column of numbers into a few ranges"
             )
-        return replace(target, groups=codes)
+        return replace(target, sensitive=codes)
 
     def _set_task(self, measure: Measure, classes: Array) -> Measure:
         """Set ``task_`` for these distinct classes, and return the measure's form for it."""

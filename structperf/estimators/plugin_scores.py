@@ -97,7 +97,7 @@ class PlugInScores(MeasureClassifier, WrappingClassifier):
             weight = factor if weight is None else factor * weight
         unit = None if sample.units is None else sample.units[rows]
         gain = None if money is None else self.loss_.earnings(target.y, money)
-        return Scored(target.y, self._compared(scores, money), weight, target.groups, unit, gain)
+        return Scored(target.y, self._compared(scores, money), weight, target.sensitive, unit, gain)
 
     def _compared(self, scores: Floats, money: Money | None) -> Floats:
         """Return what is compared with ``threshold_``, given the estimator's scores."""

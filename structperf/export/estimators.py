@@ -34,10 +34,10 @@ from structperf.export.features import (
     weighted,
 )
 from structperf.export.values import Axis, Bins, Line, Number, Sum, Table, Value
-from structperf.io.models.classes import is_listed
-from structperf.io.models.inputs import active_steps, column_names, holds_text, wrapped
 from structperf.losses.target import Money
 from structperf.losses.tasks import for_task
+from structperf.store.classes import is_listed
+from structperf.store.inputs import active_steps, column_names, holds_text, wrapped
 
 # Returns the column of "amount", "cost" or "sensitive_features", given whether it holds text.
 Beside = Callable[[str, bool], Feature]

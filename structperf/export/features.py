@@ -21,14 +21,14 @@ from sklearn import (
 )
 
 from structperf._typing import Array, Floats
+from structperf.data.cells import COMMON_MISSING, MISSING
+from structperf.data.columns import TextColumn
+from structperf.data.preprocessing import SparsePreprocessing, TablePreprocessing
+from structperf.data.transformer import TablePreprocessor
 from structperf.export import values as v
 from structperf.export.values import Axis, Bins, Categories, Column, Line, Number, Sum, Table, Value
 from structperf.io.errors import quote
-from structperf.io.models.inputs import active_steps, branches, imputed_columns
-from structperf.io.tables.cells import COMMON_MISSING, MISSING
-from structperf.io.tables.columns import TextColumn
-from structperf.io.tables.preprocessing import SparsePreprocessing, TablePreprocessing
-from structperf.io.tables.transformer import TablePreprocessor
+from structperf.store.inputs import active_steps, branches, imputed_columns
 
 
 @dataclass(frozen=True)

@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from structperf.data.cells import MISSING
+from structperf.data.preprocessing import FramePreprocessing, SparsePreprocessing
 from structperf.export import values as v
 from structperf.export.estimators import Response, check_listed, respond
 from structperf.export.features import Feature, Features, Spelt, of_description, of_sparse
 from structperf.export.values import Column, Number
 from structperf.io.errors import count, quote
-from structperf.io.models.file_model import FileModel
-from structperf.io.models.inputs import column_names, holds_text, inputs_of
-from structperf.io.tables.cells import MISSING
-from structperf.io.tables.preprocessing import FramePreprocessing, SparsePreprocessing
 from structperf.metrics.response import fitted_attribute
+from structperf.store.file_model import FileModel
+from structperf.store.inputs import column_names, holds_text, inputs_of
 
 
 class Formulas(NamedTuple):

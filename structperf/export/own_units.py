@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from structperf._typing import Floats
+from structperf.data.cells import COMMON_MISSING
 from structperf.export.values import Axis, Bins, Categories, Column, Op, Output, Sum, Table, Value
-from structperf.io.tables.cells import COMMON_MISSING
 
 _SIGNS = {"add": "+", "sub": "-", "mul": "×", "div": "/", "gt": ">", "ge": ">=", "eq": "="}
 # A longer formula is not read by anyone, so it is named by its columns.

@@ -4,13 +4,13 @@ from structperf._moved import keep_importable
 
 keep_importable(
     __name__,
-    file_model=["structperf.io.models.file_model", "structperf.io.tables.schema"],
-    model=["structperf.io.models.store"],
+    file_model=["structperf.store.file_model", "structperf.data.schema"],
+    model=["structperf.store.store"],
     preprocessing=[
-        f"structperf.io.tables.{name}" for name in ("preprocessing", "columns", "numbers", "sparse")
+        f"structperf.data.{name}" for name in ("preprocessing", "columns", "numbers", "sparse")
     ],
     **{
-        name: [f"structperf.io.tables.{name}"]
+        name: [f"structperf.data.{name}"]
         for name in ("cells", "dataset", "labels", "remote", "source", "svmlight")
     },
 )

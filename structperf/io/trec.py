@@ -12,9 +12,9 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from structperf.data.source import Source
 from structperf.io.atomic import write_atomically
 from structperf.io.errors import count, in_file, quote
-from structperf.io.tables.source import Source
 from structperf.metrics.runs import IDS, checked_qrels, ranked
 
 __all__ = ["read_qrels", "read_run", "write_qrels", "write_run"]

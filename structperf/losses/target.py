@@ -24,10 +24,13 @@ class Money:
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """Checked labels, with the rows' weights, queries, money and the codes of their groups.
+    """Checked labels, with the rows' weights, queries, money and design of sampling.
 
     ``y`` is boolean for two classes, float grades for a graded measure, codes from 0 for
     ``n_classes`` classes, or an n × L indicator, dense or CSR, for labels.
+
+    ``sensitive`` codes the groups that a limit compares. Rows with one code in ``subjects``, such
+    as one patient's, are not independent. ``time`` orders the rows, for folds that run forward.
     """
 
     y: Array
@@ -35,7 +38,9 @@ class Target:
     queries: Queries | None = None
     money: Money | None = None
     n_classes: int = 2
-    groups: Indices | None = None
+    sensitive: Indices | None = None
+    subjects: Indices | None = None
+    time: Floats | None = None
 
     def take(self, rows: Indices) -> Target:
         """Return the target of some rows."""
@@ -46,7 +51,7 @@ class Target:
             None if self.queries is None else Queries(y, self.queries.codes[rows]),
             None if self.money is None else self.money[rows],
             self.n_classes,
-            None if self.groups is None else self.groups[rows],
+            *(None if c is None else c[rows] for c in (self.sensitive, self.subjects, self.time)),
         )
 
     @cached_property

@@ -42,7 +42,7 @@ class LimitedObjective(Objective):
     ) -> None:
         super().__init__(target)
         self.loss, self._rows_per_unit = loss, rows_per_unit
-        group = np.zeros(target.y.size, np.intp) if target.groups is None else target.groups
+        group = np.zeros(target.y.size, np.intp) if target.sensitive is None else target.sensitive
         self.cell = 2 * group + ~target.y
         sizes = np.bincount(self.cell, target.weight, 2 * group.max() + 2)
         self.sizes = sizes.reshape(-1, 2).astype(np.float64)

@@ -99,7 +99,7 @@ class LimitedTask(Task):
 
     def _scored(self, rows: DataProblem, w: Floats) -> Scored:
         """Return the rows with the scores that are compared with the threshold."""
-        return Scored(rows.y, rows.scores(w), rows.weight, rows.target.groups)
+        return Scored(rows.y, rows.scores(w), rows.weight, rows.target.sensitive)
 
     def _shift(self, rows: DataProblem, threshold: float) -> Floats | float:
         """Return what to add to the model's scores, for them to be above 0 where it flags."""

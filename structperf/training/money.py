@@ -37,7 +37,7 @@ class MoneyTask(LimitedTask):
             loss.priority(rows.scores(w), target.money),
             loss.earnings(rows.y, target.money),
         )
-        return Scored(rows.y, priority, rows.weight, target.groups, gain=gain)
+        return Scored(rows.y, priority, rows.weight, target.sensitive, gain=gain)
 
     def _shift(self, rows: DataProblem, threshold: float) -> Floats:
         loss: Any = rows.loss

@@ -33,7 +33,7 @@ _FEWEST_ROWS = 30  # of a group; fewer get such weights that they alone would de
 
 def can_reweight(rows: DataProblem) -> bool:
     """Say whether a row's gain depends only on its class and its group, and no group is tiny."""
-    groups = rows.target.groups
+    groups = rows.target.sensitive
     if groups is None or rows.loss.kind != "labels" or rows.loss.needs_amount:
         return False
     return bool(np.bincount(groups, rows.weight).min() >= _FEWEST_ROWS)

@@ -1,0 +1,118 @@
+"""From the features of an SVM-light file to the matrix that a model sees."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from structperf._typing import Floats, Indices, Matrix
+from structperf.data.numbers import FAR, FEW
+from structperf.data.svmlight import MAX_FEATURE_INDEX
+from structperf.io.errors import Report, count, silent
+
+
+@dataclass(frozen=True)
+class SparsePreprocessing:
+    """The features that occur in an SVM-light training file, each divided by its scale.
+
+    ``indices`` are as written in the file; they lie in ``range(index_base, index_base + width)``.
+    ``limits`` are the largest absolute values in training, which serve only to warn.
+    """
+
+    index_base: int
+    width: int
+    indices: np.ndarray
+    scales: np.ndarray
+    limits: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        end = self.index_base + self.width
+        if self.index_base not in (0, 1) or not 0 < end <= MAX_FEATURE_INDEX + 1:
+            raise ValueError("the index base must be 0 or 1, and the width within the limit")
+        if self.indices.dtype.kind != "i" or self.indices.ndim != 1 or self.indices.size == 0:
+            raise ValueError("the feature indices must be a list of integers")
+        if self.indices.min() < self.index_base or self.indices.max() >= end:
+            raise ValueError("the feature indices must lie within the width")
+        if self.scales.dtype.kind != "f" or self.scales.shape != self.indices.shape:
+            raise ValueError("there must be one scale for each feature")
+        if not np.all(np.isfinite(self.scales) & (self.scales > 0)):
+            raise ValueError("the scales must be finite and above 0")
+        if self.limits is not None and (self.limits + self.scales).shape != self.limits.shape:
+            raise ValueError("there must be one limit for each feature")
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [str(index) for index in self.indices]
+
+    def coder(self) -> SparseCoder:
+        return SparseCoder(self)
+
+    def transform(self, X: Matrix, report: Report = silent) -> sparse.csr_matrix:
+        """Return the features of a matrix whose column j is the feature written as j."""
+        coder = self.coder()
+        features = coder.features(X)
+        coder.report(report)
+        return features
+
+
+class SparseCoder:
+    """Transforms one chunk after another, and counts what is worth a remark."""
+
+    def __init__(self, description: SparsePreprocessing) -> None:
+        self._described, self._end = description, description.index_base + description.width
+        self._n_unseen = self._n_far = self._first_far = 0
+
+    def features(self, X: Matrix) -> sparse.csr_matrix:
+        X, described = sparse.csr_matrix(X, dtype=np.float64), self._described
+        shape = (X.shape[0], max(self._end, X.shape[1]))
+        kept = sparse.csr_matrix((X.data, X.indices, X.indptr), shape=shape)[:, described.indices]
+        self._n_unseen += int(np.count_nonzero(X.indices >= self._end))
+        for values, at in _entries(kept):
+            if described.limits is not None:
+                far = at[np.abs(values) / FAR > described.limits.take(at)]
+                if far.size and not self._n_far:
+                    self._first_far = described.indices[far[0]]
+                self._n_far += far.size
+            values /= described.scales.take(at)
+        return kept
+
+    def report(self, report: Report) -> None:
+        if self._n_unseen:
+            report(
+                f"ignored {count(self._n_unseen, 'value')} of features above {self._end - 1}, "
+                "the highest index in training"
+            )
+        if self._n_far:
+            report(
+                f"{count(self._n_far, 'value')} far outside the training range, first of "
+                f"feature {self._first_far}; has the unit changed?"
+            )
+
+
+def _entries(X: sparse.csr_matrix) -> Iterator[tuple[Floats, Indices]]:
+    """Yield views of the stored values with their columns, as many as stay in the cache."""
+    for start in range(0, X.nnz, 1 << 15):
+        run = slice(start, start + (1 << 15))
+        yield X.data[run], X.indices[run].astype(np.intp)
+
+
+def fit_sparse(X: sparse.csr_matrix, scale: bool = True) -> SparsePreprocessing:
+    """Describe a matrix whose column j is the feature written as j."""
+    n_values, largest = np.zeros(X.shape[1], np.intp), np.zeros(X.shape[1])
+    for values, at in _entries(X):
+        np.add.at(n_values, at, 1)
+        np.maximum.at(largest, at, np.abs(values))
+    indices = np.flatnonzero(n_values).astype(np.int64)
+    if indices.size == 0:
+        raise ValueError("no row has a feature")
+    largest = largest[indices]
+    # Values within [-1, 1] were normalised on purpose, as tf-idf weights are.
+    as_is = not scale or 0.1 <= largest.max() <= 1
+    scales = np.where(as_is | (largest == 0), 1.0, largest)
+    # The few values of a rare feature do not show its range.
+    limits = np.where((n_values[indices] > FEW) & (largest > 0), largest, largest.max())
+    base = int(indices[0] > 0)
+    return SparsePreprocessing(base, int(indices[-1]) + 1 - base, indices, scales, limits)
