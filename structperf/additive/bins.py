@@ -9,6 +9,7 @@ import numpy as np
 
 from structperf._typing import Array, Bools, Floats, Indices
 from structperf.additive.columns import Column, Labels
+from structperf.additive.edges import shortest_decimals
 from structperf.additive.lookups import PAIR_SIDE
 from structperf.additive.terms import MOST_SLOTS, Axis
 
@@ -105,9 +106,8 @@ def _cut_numbers(
         kept = with_neighbours(spikes)
         kept = np.union1d(kept, spaced(rank, MOST_SLOTS - 1 - kept.size))
     last = _last_before_halfway(rank, kept)
-    below, above = distinct[last], distinct[last + 1]
-    halfway = below / 2 + above / 2
-    return np.where(halfway < above, halfway, below), distinct[kept], rank[kept], spikes[kept]
+    edges = shortest_decimals(distinct[last], distinct[last + 1])
+    return edges, distinct[kept], rank[kept], spikes[kept]
 
 
 def _spikes(counts: Array) -> Bools:

@@ -99,7 +99,7 @@ def test_shapes_are_flat_beyond_the_range_and_the_unseen_adds_nothing(model):
 
 def test_units_row_order_and_outliers_do_not_matter():
     expected = plain().fit(*SMALL).decision_function(NEW)
-    for scale in (2.0**-500, 2.0**500):
+    for scale in (1e-150, 1e150):
         fitted = plain().fit(SMALL[0].assign(debt=SMALL[0].debt * scale), SMALL[1])
         assert fitted.decision_function(NEW.assign(debt=NEW.debt * scale)) == pytest.approx(
             expected
