@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from structperf import _moved  # noqa: F401
 from structperf.losses import ConfusionLoss, Loss, MatrixLoss, PayoffLoss, RankingLoss
 from structperf.losses.registry import (
     available_losses,

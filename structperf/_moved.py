@@ -1,31 +1,50 @@
-"""Import paths that released programs and pickles name, for code that now lives elsewhere."""
+"""Modules that the pickles of earlier releases name, and where their classes live now.
+
+A pickle imports a class by its path before any code of ours runs, so this is an import hook. What
+an old object's state needs beyond that is in :mod:`structperf.store.legacy`.
+"""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-_NEW_HOMES: dict[str, Sequence[str]] = {}
-
-
-def keep_importable(package: str, **moved: Sequence[str]) -> None:
-    """Make each former module of ``package`` offer the names of the modules that replace it."""
-    _NEW_HOMES.update({f"{package}.{old}": homes for old, homes in moved.items()})
+_HOMES = {
+    # Release 0.1.0
+    "estimators.feeds": "streaming.feeds",
+    "estimators.reservoir": "streaming.reservoir",
+    "estimators.streaming": "streaming.stream",
+    "io.file_model": "store.file_model",
+    "io.labels": "data.labels",
+    "io.preprocessing": "data.preprocessing",
+    # Release 0.2.0
+    "io.models": "store",
+    "io.models.calibration": "store.calibration",
+    "io.models.file_model": "store.file_model",
+    "io.tables": "data",
+    "io.tables.columns": "data.columns",
+    "io.tables.labels": "data.labels",
+    "io.tables.numbers": "data.numbers",
+    "io.tables.preprocessing": "data.preprocessing",
+    "io.tables.schema": "data.schema",
+    "io.tables.sparse": "data.sparse",
+    "io.tables.transformer": "data.transformer",
+}
 
 
 class _Finder(MetaPathFinder, Loader):
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        return ModuleSpec(name, self) if name in _NEW_HOMES else None
+        package, _, module = name.partition(".")
+        moved = package == "structperf" and module in _HOMES
+        return ModuleSpec(name, self, is_package=True) if moved else None
 
     def exec_module(self, module: ModuleType) -> None:
-        for home in reversed(_NEW_HOMES[module.__name__]):
-            found = vars(import_module(home))
-            vars(module).update({k: v for k, v in found.items() if not k.startswith("__")})
+        home = vars(import_module("structperf." + _HOMES[module.__name__.partition(".")[2]]))
+        vars(module).update({name: item for name, item in home.items() if isinstance(item, type)})
 
 
 # First in line, so that a stale file of an earlier build is never imported instead.

@@ -1,6 +1,5 @@
 """What is minimised in place of the measure. Importing this package registers the built-ins."""
 
-from structperf._moved import keep_importable
 from structperf.surrogates import auto, hinge, plain, ramp, smooth
 from structperf.surrogates.base import Fit, Surrogate
 from structperf.surrogates.registry import train
@@ -9,10 +8,3 @@ from structperf.surrogates.registry import train
 SURROGATES = ("auto", "hinge", "ramp", "smooth")
 
 __all__ = ["SURROGATES", "Fit", "Surrogate", "auto", "hinge", "plain", "ramp", "smooth", "train"]
-
-keep_importable(
-    __name__,
-    evaluation=["structperf.surrogates.cuts"],
-    recipes=[__name__],
-    result=["structperf.surrogates.base"],
-)

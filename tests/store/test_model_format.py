@@ -35,6 +35,7 @@ from structperf import (
     save,
 )
 from structperf.registry import LOSSES
+from tests.store.stored import round_trip, scores
 
 DATA = Path(__file__).parents[1] / "fixtures"
 # Never regenerate these: they stand for the files that users already have.
@@ -42,16 +43,6 @@ STORED = DATA / "format-1"
 SCORES = json.loads((STORED / "expected.json").read_text())
 X, y = make_classification(60, 4, weights=[0.7], random_state=0)
 FRAME = pd.DataFrame(X, columns=["a", "b", "größe", "d"])
-
-
-def round_trip(model, tmp_path):
-    save(model, tmp_path / "m.json")
-    json.loads((tmp_path / "m.json").read_text(), parse_constant=pytest.fail)
-    return load(tmp_path / "m.json")
-
-
-def scores(model, X):
-    return getattr(model, "decision_function", model.predict)(X)
 
 
 @pytest.mark.parametrize(

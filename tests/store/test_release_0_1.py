@@ -1,20 +1,17 @@
 """What release 7cba29d pickled or saved opens with the same scores, and goes on working."""
 
-import lzma
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
 from sklearn.base import clone
 
-from structperf import get_measure, load
+from structperf import get_measure
 from structperf.metrics import make_scorer
-from tests.store.test_model_format import round_trip, scores
+from tests.store.stored import FIXTURES, opened, released, round_trip, scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-DATA = Path(__file__).parents[1] / "fixtures"
-STORED = pickle.loads(lzma.decompress((DATA / "released" / "objects.pickle.xz").read_bytes()))
+STORED = released("release-0.1.0/objects.pickle.xz")
 X, MODELS = STORED["X"], STORED["models"]
 
 
@@ -28,9 +25,7 @@ def arguments(name, rows=slice(None)):
 )
 def test_a_model_scores_the_same_and_goes_on_working(name, form, tmp_path):
     stored = MODELS[name]
-    if form == "file":
-        (tmp_path / "old.json").write_text(stored["file"])
-    model = load(tmp_path / "old.json") if form == "file" else pickle.loads(stored["pickle"])
+    model = opened(stored, form, tmp_path)
     for same in (model, round_trip(model, tmp_path), pickle.loads(pickle.dumps(model))):
         np.testing.assert_allclose(scores(same, X), stored["scores"], rtol=1e-12, atol=1e-14)
         if "ranker" not in name:
@@ -68,4 +63,4 @@ def test_a_measure_and_its_scorer_give_the_same_value(name):
 def test_a_pickled_model_of_the_command_line_scores_the_same(name, data, tmp_path):
     model, expected = pickle.loads(STORED[name][0]), STORED[name][1]
     for same in (model, round_trip(model, tmp_path)):
-        np.testing.assert_allclose(same.decision_function(DATA / data), expected, rtol=1e-12)
+        np.testing.assert_allclose(same.decision_function(FIXTURES / data), expected, rtol=1e-12)
