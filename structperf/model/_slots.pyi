@@ -1,0 +1,3 @@
+from structperf._typing import Floats, Indices
+
+def find_slots(edges: Floats, values: Floats, missing: int, slots_out: Indices) -> None: ...

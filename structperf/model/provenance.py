@@ -1,0 +1,31 @@
+"""What a model was trained for, and on which rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from structperf._typing import Floats
+
+if TYPE_CHECKING:
+    from structperf.losses.base import Measure
+
+
+@dataclass(frozen=True, eq=False)
+class Provenance:
+    """The record of a fit. What is not known, as of another library's model, is None.
+
+    Attributes
+    ----------
+    measure : Measure
+    estimator : str
+        The name of the estimator's class.
+    n_rows : int
+    label_shares : ndarray
+        The share of the training rows' weight that has each of the model's labels.
+    """
+
+    measure: Measure | None = None
+    estimator: str | None = None
+    n_rows: int | None = None
+    label_shares: Floats | None = None
