@@ -42,6 +42,11 @@ class Columns(Sequence[Column]):
     def is_categorical(self) -> Bools:
         return self.schema.is_categorical
 
+    @property
+    def is_matrix(self) -> bool:
+        """Whether the rows came as one matrix of numbers, which :meth:`matrix` does not copy."""
+        return self._numbers is not None
+
     def __len__(self) -> int:
         return len(self.schema)
 

@@ -16,6 +16,7 @@ from structperf.decisions.calibration import Calibration
 from structperf.decisions.rules import Rule
 from structperf.io.errors import CellError
 from structperf.model.expressions import Batch
+from structperf.model.layout import Layout, SparseLayout
 from structperf.model.provenance import Provenance
 from structperf.model.terms import Linear, Sum, Term
 
@@ -48,6 +49,8 @@ class Model:
     reported : {"margin", "probability", "sum"}
         What :meth:`decision_function`, the commands and the exports give as the score: the rule's
         margin, the probability, or the plain sum of the terms.
+    layout : Layout or SparseLayout, optional
+        How the training file was written, if there was one.
     """
 
     schema: Schema
@@ -59,6 +62,7 @@ class Model:
     task: Task = "ranking"
     provenance: Provenance = field(default_factory=Provenance)
     reported: Literal["margin", "probability", "sum"] = "margin"
+    layout: Layout | SparseLayout | None = None
 
     @cached_property
     def sum(self) -> Sum:
