@@ -235,7 +235,10 @@ def _folds(
     y, weight = target.y, target.weight
     strata = y > 0 if y.dtype.kind == "f" else y
     if isinstance(cv, Integral):
-        n_units, noun = most_folds(strata, weight), "rows" + " of the rarer class" * (y.ndim == 1)
+        n_units, noun = (
+            most_folds(Target(strata, weight)),
+            "rows" + " of the rarer class" * (y.ndim == 1),
+        )
         if queries is not None:
             n_units = np.unique(
                 queries[strata] if strata.dtype == bool and y.ndim == 1 else queries
@@ -243,8 +246,7 @@ def _folds(
             noun = "queries with a relevant row"
         if n_units < int(cv):
             raise ValueError(f"{cv} folds need at least {cv} {noun}, but there are {n_units}")
-    options: dict[str, Any] = {"weight": weight, "groups": queries, "random_state": random_state}
-    folds = make_folds(cv, strata, shuffle=True, **options)
+    folds = make_folds(cv, Target(strata, weight, subjects=queries), random_state=random_state)
     if not (folds := [(train, test) for train, test in folds if test.size]):
         raise ValueError("the rows cannot be split into folds that each train on two classes")
     if queries is not None and any(np.isin(queries[b], queries[a]).any() for a, b in folds):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
@@ -148,10 +149,12 @@ class StructSVCCV(LinearStructuralClassifier):
     def _folds(
         self, problem: MemoryProblem | DaskProblem, groups: Any
     ) -> list[tuple[Indices, Indices]]:
-        y, weight = problem.y, problem.weight
-        if isinstance(self.cv, Integral) and most_folds(y, weight, None) < 2:
+        y, target = problem.y, problem.target
+        if groups is not None:
+            target = replace(target, subjects=np.unique(groups, return_inverse=True)[1])
+        if isinstance(self.cv, Integral) and most_folds(problem.target) < 2:
             raise ValueError("cross-validation needs 2 rows of each class; one class has 1")
-        folds = make_folds(self.cv, y, weight=weight, groups=groups)
+        folds = make_folds(self.cv, target)
         # A fold with one class on either side can be neither trained nor compared.
         folds = [fold for fold in folds if _can_train(y, fold[0]) and varies(y, fold[1])]
         if not folds:

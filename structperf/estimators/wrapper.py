@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -152,16 +153,10 @@ class WrappingClassifier(BinaryClassifier):
 
     def _held_out_scores(self, sample: Sample) -> tuple[Indices, Floats]:
         """Return rows, and their scores by models that did not see them; rows may repeat."""
-        y, weight = sample.target.y, sample.target.weight
+        y = sample.target.y
         if not self._is_prefit:
-            folds = make_folds(
-                self.cv,
-                y,
-                X=sample.X,
-                weight=weight,
-                groups=sample.units,
-                random_state=self.random_state,
-            )
+            target = replace(sample.target, subjects=sample.units)
+            folds = make_folds(self.cv, target, X=sample.X, random_state=self.random_state)
             if splits := trainable(folds, y):
                 parts = Parallel(self.n_jobs)(
                     delayed(self._score_split)(sample, *s) for s in splits

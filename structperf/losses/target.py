@@ -31,6 +31,11 @@ class Target:
 
     ``sensitive`` codes the groups that a limit compares. Rows with one code in ``subjects``, such
     as one patient's, are not independent. ``time`` orders the rows, for folds that run forward.
+
+    :func:`structperf.decisions.evidence.with_evidence` sets the last three. ``fingerprints`` are
+    equal for rows with equal features. ``observation_weight`` is the weight of the one observation
+    that a row belongs to, or of each that it counts; None if that is the row's own. ``units`` is
+    the weight that makes one independent row, for each class, or once for labels and grades.
     """
 
     y: Array
@@ -41,18 +46,50 @@ class Target:
     sensitive: Indices | None = None
     subjects: Indices | None = None
     time: Floats | None = None
+    fingerprints: Array | None = None
+    observation_weight: Floats | None = None
+    units: Floats | None = None
 
     def take(self, rows: Indices) -> Target:
         """Return the target of some rows."""
         y = self.y[rows]
+        by_row = self.sensitive, self.subjects, self.time, self.fingerprints
         return Target(
             y,
             None if self.weight is None else self.weight[rows],
             None if self.queries is None else Queries(y, self.queries.codes[rows]),
             None if self.money is None else self.money[rows],
             self.n_classes,
-            *(None if c is None else c[rows] for c in (self.sensitive, self.subjects, self.time)),
+            *(None if c is None else c[rows] for c in (*by_row, self.observation_weight)),
+            self.units,
         )
+
+    @property
+    def weight_or_ones(self) -> Floats:
+        return np.ones(self.y.shape[0]) if self.weight is None else self.weight
+
+    @property
+    def class_codes(self) -> Indices:
+        """Each row's place in ``units``: its class, or 0 for labels and grades."""
+        has_classes = self.y.ndim == 1 and self.y.dtype.kind != "f"
+        return self.y.astype(np.intp) if has_classes else np.zeros(self.y.shape[0], dtype=np.intp)
+
+    @property
+    def evidence(self) -> Floats:
+        """How many independent rows each row is worth: the weights to give a likelihood.
+
+        Each class's own scale is taken out, so a fit's log-odds lack ``np.log(units)``.
+        """
+        weight = self.weight_or_ones
+        return weight if self.units is None else weight / self.units[self.class_codes]
+
+    @cached_property
+    def unit(self) -> float:
+        """The weight of the lightest class, over the least evidence of any class."""
+        if self.units is None or np.ptp(self.units) == 0:
+            return 1.0 if self.units is None else float(self.units[0])
+        sizes = np.bincount(self.class_codes, self.weight, self.units.size)
+        return float(sizes[sizes > 0].min() / (sizes / self.units)[sizes > 0].min())
 
     @cached_property
     def class_sizes(self) -> tuple[float, float]:

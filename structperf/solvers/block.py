@@ -41,7 +41,7 @@ class Block:
         self.n_threads = n_threads
         self.is_sparse = sparse.issparse(X)
         if self.is_sparse:
-            self._parts = _compressed_parts(X)
+            self._parts = compressed_parts(X)
 
     @property
     def n_columns(self) -> int:
@@ -165,7 +165,7 @@ class Block:
         return first
 
 
-def _compressed_parts(X: Matrix) -> tuple[Array, Array, Array]:
+def compressed_parts(X: Matrix) -> tuple[Array, Array, Array]:
     """Return the arrays of a CSR or CSC matrix, checked so that no kernel reads out of bounds."""
     n_lines, width = X.shape if X.format == "csr" else X.shape[::-1]
     index_type = np.result_type(X.indices.dtype, X.indptr.dtype, np.int32)

@@ -93,7 +93,8 @@ class OneLabel(DataProblem):
 
     def __init__(self, rows: DataProblem, loss: Measure, y: Bools) -> None:
         self.rows = rows
-        self._describe(Target(y, rows.weight), loss, rows.n_columns, rows.has_intercept)
+        target = replace(rows.target, y=y, units=None)
+        self._describe(target, loss, rows.n_columns, rows.has_intercept)
 
     @property
     def n_parameters(self) -> float:

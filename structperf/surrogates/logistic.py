@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import numpy as np
 from scipy.special import expit
@@ -16,14 +17,14 @@ from structperf.solvers.whitening import Preconditioner
 
 _TOL = 1e-5  # leaves the scores within about 0.01 of the minimiser's
 # Evaluations: enough for a direction whatever the time, and far more than a convex fit needs.
-_FEWEST, _MOST = 4, 1000
+_MIN_EVALUATIONS, _MAX_EVALUATIONS = 4, 1000
 
 
 def logistic_preconditioner(problem: DataProblem, C: float) -> Preconditioner:
     """Return a preconditioner that suits the logistic loss of this problem."""
     if problem.n_queries:
         return problem.preconditioner(C * problem.n_rows)
-    n_pos, n_neg = problem.class_sizes
+    n_neg, n_pos = problem.class_sizes[::-1] / _class_units(problem)
     # Σ p(1 − p) is PN/n for a constant model, and about half of that for a fitted one.
     return problem.preconditioner(C * 0.5 * n_pos * (n_neg / (n_pos + n_neg)))
 
@@ -33,13 +34,18 @@ def logistic_risk(problem: DataProblem, C: float) -> Risk:
 
     With queries the log-loss is that of picking a relevant row from its query by softmax, and
     the mean over the queries stands for each row.
+
+    Where the target says that the classes are weighted apart, the fit takes that out of the weights
+    and puts it in the intercept, as a weighted likelihood wastes the rows of the lighter class.
     """
+    units = _class_units(problem)
+    terms = _log_loss if (units == 1).all() else partial(_offset_log_loss, units)
 
     def risk(w: Floats) -> tuple[float, Floats]:
         if problem.n_queries:
             total = C * problem.n_rows / problem.n_queries * problem.total(_softmax_loss, w)
         else:
-            total = C * problem.sum_rows(_log_loss, w)[0]
+            total = C * problem.sum_rows(terms, w)[0]
         return total[0], total[1:]
 
     return risk
@@ -57,7 +63,7 @@ def fit_logistic(
     """
     guess = constant_model(problem) if guess is None else guess
     penalty = settings.penalty.replace(n_columns=problem.n_columns)
-    monitor = settings.monitor.aside(_FEWEST, _MOST)
+    monitor = settings.monitor.aside(_MIN_EVALUATIONS, _MAX_EVALUATIONS)
     return minimise(
         logistic_risk(problem, settings.C), penalty, guess, preconditioner, _TOL, monitor
     )
@@ -74,8 +80,23 @@ def constant_model(problem: DataProblem) -> Floats:
 
 def log_loss_gradient(problem: DataProblem, log_odds: Floats | float) -> Floats:
     """Return the log-loss's derivatives by the scores of one list."""
-    g = expit(log_odds) - problem.y
-    return g if problem.weight is None else g * problem.weight
+    units = _class_units(problem)
+    g = expit(log_odds - math.log(units[1] / units[0])) - problem.y
+    return g if problem.weight is None else g * problem.target.evidence
+
+
+def _class_units(problem: DataProblem) -> Floats:
+    """Return by how much the weights overstate the evidence of the negatives and the positives."""
+    units = problem.target.units
+    return np.ones(2) if units is None or problem.weight is None else units * np.ones(2)
+
+
+def _offset_log_loss(
+    units: Floats, y: Array, scores: Floats, weight: Floats | None
+) -> list[tuple[float, Floats]]:
+    assert weight is not None
+    evidence = weight / np.where(y, units[1], units[0])
+    return _log_loss(y, scores - math.log(units[1] / units[0]), evidence)
 
 
 def class_contrast(problem: DataProblem) -> Floats:

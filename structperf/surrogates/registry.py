@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -71,6 +72,8 @@ def train(
 ) -> Fit:
     """Train with a surrogate or its name, warm-started from a previous fit if there is one."""
     recipe = checked_surrogate(problem, surrogate, settings.penalty)
+    if recipe.has_start and problem.weight is None:  # no weights carry the design effect
+        settings = replace(settings, C=settings.C / problem.target.unit)
     fit = recipe.fit(problem, settings, previous)
     w = fit.w if isinstance(fit, Fit) else None
     if np.shape(w) != (problem.n_features,) or not np.isfinite(fit.w).all():

@@ -11,7 +11,8 @@ import math
 
 import numpy as np
 
-from structperf._typing import Floats, Indices
+from structperf._typing import Floats
+from structperf.decisions.folds import make_folds
 from structperf.penalties import Penalty
 from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
@@ -54,16 +55,17 @@ def shrink(
     start = whole.start
     ratio = rows_per_feature(problem, start.penalty)
     scores = problem.scores(start.w)
-    folds = _assign_folds(problem, scores)
+    folds = make_folds(_FOLDS, problem.target, scores=scores)
+    if problem.target.time is not None:
+        folds.reverse()  # the latest are the most like the rows to come
     training, drawn = sample_near(problem, start, scores) or (problem, slice(None))
     moves = [whole.move]
-    base, change = np.zeros(folds.size), np.zeros(folds.size)
-    held = np.zeros(folds.size, dtype=bool)
+    base, change = np.zeros(scores.size), np.zeros(scores.size)
+    held = np.zeros(scores.size, dtype=bool)
     same_columns = settings.penalty.replace(max_features=None, used=start.penalty.used)
-    for fold in range(min(_FOLDS, math.ceil(_FOLDS * _ENOUGH_HELD_OUT / effective_rows(problem)))):
-        rows = folds == fold
-        part = Restricted(training, (~rows & (folds >= 0))[drawn])
-        if settings.monitor.spent or not rows.any() or min(part.class_sizes) == 0:
+    for train, rows in folds[: math.ceil(_FOLDS * _ENOUGH_HELD_OUT / effective_rows(problem))]:
+        part = Restricted(training, np.bincount(train, minlength=scores.size)[drawn] > 0)
+        if settings.monitor.spent or not rows.size or min(part.class_sizes) == 0:
             continue
         rough = dataclasses.replace(
             settings, tol=10 * settings.tol, monitor=settings.monitor.aside(), penalty=same_columns
@@ -71,7 +73,7 @@ def shrink(
         own_start = find_start(part, rough, start.logistic, start.preconditioner)
         moves.append(refiner.refine(part, rough, own_start).move)
         base[rows], change[rows] = (problem.scores(v)[rows] for v in (own_start.w, moves[-1]))
-        held |= rows
+        held[rows] = True
     if not (held & problem.y).any() or not (held & ~problem.y).any():
         return start.w, 0.0
 
@@ -84,22 +86,6 @@ def shrink(
         return start.penalty.project(start.w + share * np.mean(moves, axis=0)), 0.0
     threshold = _rows_wrong(held_out, base + share * change)[1]
     return start.penalty.project(start.w + share * moves[0]), -threshold * min(1, 1 / ratio)
-
-
-def _assign_folds(problem: DataProblem, scores: Floats) -> Indices:
-    """Deal each class out in order of score; rows of weight 0 get −1.
-
-    That needs no seed, ignores the order of the rows, and keeps copies of a row together.
-    """
-    folds = np.full(scores.size, -1)
-    counted = True if problem.weight is None else problem.weight > 0
-    for members in (problem.y & counted, ~problem.y & counted):
-        rows = np.flatnonzero(members)
-        rows = rows[np.argsort(scores[rows])]
-        ordered = scores[rows]
-        is_new = np.diff(ordered, prepend=ordered[0]) > 1e-9 * (ordered[-1] - ordered[0])
-        folds[rows] = np.cumsum(is_new) % _FOLDS
-    return folds
 
 
 def _rows_wrong(problem: DataProblem, scores: Floats) -> tuple[float, float]:

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Any
+
+from structperf.decisions.evidence import in_evidence_units
 from structperf.decisions.limits import Limits
 from structperf.losses.base import Measure
+from structperf.losses.target import Target
+from structperf.surrogates.registry import get_surrogate
 from structperf.training.base import Model, Task
 from structperf.training.classes import Classes
 from structperf.training.labels import Labels
 from structperf.training.limits import LimitedTask
 from structperf.training.money import MoneyTask
 
-__all__ = ["Model", "Task", "task_for"]
+__all__ = ["Model", "Task", "as_trained", "task_for"]
 
 
 def task_for(kind: str, loss: Measure, fit_intercept: bool, limits: Limits | None = None) -> Task:
@@ -19,3 +25,13 @@ def task_for(kind: str, loss: Measure, fit_intercept: bool, limits: Limits | Non
         limited = MoneyTask if loss.needs_amount else LimitedTask
         return limited(fit_intercept, limits or Limits())
     return {"binary": Task, "classes": Classes, "labels": Labels}[kind](fit_intercept)
+
+
+def as_trained(target: Target, loss: Measure, surrogates: list[Any]) -> tuple[Target, Measure]:
+    """Return the target and the measure on which these surrogates train a linear model.
+
+    Refinements count evidence. The convex fits take the weights as their objective states.
+    """
+    if all(get_surrogate(surrogate).has_start for surrogate in surrogates):
+        return in_evidence_units(target, loss)
+    return replace(target, units=None), loss

@@ -5,8 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-from structperf._typing import Floats, Indices
+import numpy as np
+
+from structperf._typing import Floats
 from structperf.decisions.classes import best_temperature, class_offsets
+from structperf.decisions.folds import Split
 from structperf.losses.joint import class_sizes
 from structperf.losses.smooth.classes import SoftMatrix
 from structperf.losses.smooth.log_loss import SoftmaxLoss
@@ -17,7 +20,15 @@ from structperf.surrogates import Fit, train
 from structperf.surrogates.joint import LogisticFits, refine, unrefined, with_shared_columns
 from structperf.surrogates.registry import checked_surrogate
 from structperf.surrogates.shrinkage import n_fitted
-from structperf.training.joint import JointTask, deal, is_ample, joined, moved, whole_fit, without
+from structperf.training.joint import (
+    JointTask,
+    inner_folds,
+    is_ample,
+    joined,
+    moved,
+    part_of,
+    whole_fit,
+)
 
 _START_TOL = 0.1  # times tol; with more, the start stops before it has fitted the rare classes
 # The start weighs a class by this power of what its errors cost. Less lets the refinement give up
@@ -31,7 +42,7 @@ _SHARPNESS = 3.0
 _KEPT = 0.5
 # The most by which the start's log-odds are taken to be too large. A few held-out rows may say that
 # they mean nothing, and the offsets would then predict one class for all.
-_HOTTEST = 2.0
+_MAX_TEMPERATURE = 2.0
 
 
 @dataclass
@@ -53,23 +64,25 @@ class Classes(JointTask):
 
         assert isinstance(problem.objective, SoftMatrix)
         fits = LogisticFits(rows, _START_TOL * settings.tol)
-        class_weight = problem.objective.error_costs**_POWER
+        units = 1.0 if rows.target.units is None else rows.target.units
+        class_weight = (problem.objective.error_costs * units) ** _POWER
         loss = SoftmaxLoss(rows.target, class_weight)
         settings = with_shared_columns(
             settings, rows.n_columns, lambda chosen: fits.gains(problem, loss, chosen)
         )
         start = fits.fit(problem, loss, settings, previous.logistic if previous else None)
         # With so few rows the start fits them all, so they cannot say where it errs.
-        is_wide = recipe.ample_rows > 0 and rows.n_rows < problem.n_outputs * n_fitted(
-            rows, settings.penalty
-        )
+        n_coefficients = problem.n_outputs * n_fitted(rows, settings.penalty)
+        is_wide = recipe.ample_rows > 0 and rows.target.evidence.sum() < n_coefficients
         if rows.has_intercept:
-            folds = deal(rows, rows.y) if is_wide else []
-            scores = problem.scores(start.w)
-            for held in folds:
-                scores[held] = _held_out_scores(rows, held, fits, class_weight, settings)
-            temperature = min(best_temperature(rows.target, scores), _HOTTEST)
-            offsets = class_offsets(rows.loss, rows.target, scores, temperature)
+            target, scores = rows.target, problem.scores(start.w)
+            if is_wide and (folds := inner_folds(rows)):
+                for fold in folds:
+                    scores[fold[1]] = _held_out_scores(rows, fold, fits, class_weight, settings)
+                tested = np.sort(np.concatenate([test for _, test in folds]))
+                target, scores = target.take(tested), scores[tested]
+            temperature = min(best_temperature(target, scores), _MAX_TEMPERATURE)
+            offsets = class_offsets(rows.loss, target, scores, temperature)
             start = replace(start, w=moved(problem, start.w, offsets))
         if is_wide or not recipe.has_start:
             return unrefined(start, settings)
@@ -85,9 +98,9 @@ class Classes(JointTask):
 
 
 def _held_out_scores(
-    rows: DataProblem, held: Indices, fits: LogisticFits, class_weight: Floats, settings: Settings
+    rows: DataProblem, fold: Split, fits: LogisticFits, class_weight: Floats, settings: Settings
 ) -> Floats:
     """Score some rows by a start that has not seen them."""
-    kept, settings = without(rows, held, settings)
+    kept, settings = part_of(rows, fold[0], settings)
     start = fits.fit(joined(kept), SoftmaxLoss(kept.target, class_weight), settings)
-    return score_table(rows.subset(held), start.logistic)
+    return score_table(rows.subset(fold[1]), start.logistic)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from structperf._typing import Floats, Indices
+from structperf.decisions.folds import Split, make_folds
 from structperf.losses.base import Measure
 from structperf.losses.joint import of_table
 from structperf.solvers.joint import JointProblem
@@ -58,26 +59,17 @@ def is_ample(rows: DataProblem, size: Any, recipe: Surrogate, settings: Settings
     return size >= recipe.ample_rows * n_fitted(rows, settings.penalty)
 
 
-def deal(rows: DataProblem, strata: Indices) -> list[Indices]:
-    """Return the weighted rows of each fold, with every stratum spread evenly; none if too few.
-
-    The rows are dealt in the order of a fixed projection. That needs no seed, ignores the order
-    they came in, and keeps copies of a row together.
-    """
-    place = rows.scores(np.random.default_rng(0).standard_normal(rows.n_columns))
-    order = np.lexsort((place, strata))
-    if rows.weight is not None:
-        order = order[rows.weight[order] > 0]
-    place = place[order]
-    is_new = (np.abs(np.diff(place)) > 1e-9 * np.ptp(place)) | (np.diff(strata[order]) != 0)
-    folds = np.append(0, np.cumsum(is_new)) % _FOLDS
-    return [np.sort(order[folds == k]) for k in range(_FOLDS)] if is_new.sum() >= _FOLDS else []
+def inner_folds(rows: DataProblem) -> list[Split]:
+    """Return the splits that place thresholds and offsets; none if the rows are too few."""
+    projection = rows.scores(np.random.default_rng(0).standard_normal(rows.n_columns))
+    folds = make_folds(_FOLDS, rows.target, scores=projection)
+    return folds if all(train.size > 1 and test.size for train, test in folds) else []
 
 
-def without(rows: DataProblem, held: Indices, settings: Settings) -> tuple[DataProblem, Settings]:
-    """Return the other rows, and settings under which their scores spread as all the rows' do."""
-    kept = rows.subset(np.delete(np.arange(rows.y.shape[0]), held))
-    return kept, replace(settings, C=settings.C * rows.n_rows / kept.n_rows)
+def part_of(rows: DataProblem, kept: Indices, settings: Settings) -> tuple[DataProblem, Settings]:
+    """Return some rows, and settings under which their scores spread as all the rows' do."""
+    part = rows.subset(kept)
+    return part, replace(settings, C=settings.C * rows.n_rows / part.n_rows)
 
 
 def moved(problem: JointProblem, w: Floats, offsets: Floats) -> Floats:

@@ -18,7 +18,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from structperf._typing import Floats, Indices, Matrix
 from structperf.decisions.labels import label_thresholds
 from structperf.decisions.rules import LabelRule
-from structperf.losses.indicators import marked, totals
+from structperf.losses.indicators import totals
 from structperf.losses.joint import OfTable
 from structperf.losses.smooth.log_loss import SigmoidLoss
 from structperf.losses.target import Target
@@ -26,7 +26,7 @@ from structperf.solvers.joint import JointProblem, score_table
 from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
 from structperf.surrogates.joint import LogisticFits, with_shared_columns
-from structperf.training.joint import deal, without
+from structperf.training.joint import inner_folds, part_of
 
 T = TypeVar("T")
 
@@ -70,8 +70,8 @@ class SharedLabels:
 
     def fit(self, guess: Floats | None) -> tuple[Floats, Floats, float]:
         """Return the model and the plain logistic fits, a row for each label, and their loss."""
-        folds = self._folds() if self.has_thresholds else []
-        tables = [self._fit_without(held) for held in folds]
+        splits = inner_folds(self.rows) if self.has_thresholds else []
+        folds, tables = [test for _, test in splits], [self._fit_part(train) for train, _ in splits]
         if guess is None and tables:
             guess = sum(tables[1:], tables[0]) / len(tables)
         logistic, objective = self._fit(self.rows, self.y, self.settings, guess)
@@ -128,18 +128,10 @@ class SharedLabels:
 
         return table, sum(in_threads(rows, of_batch, self.batches))
 
-    def _fit_without(self, held: Indices) -> Floats:
+    def _fit_part(self, train: Indices) -> Floats:
         """Fit from nothing, as a start that has seen the held-out rows would flatter them."""
-        rows, settings = without(self.rows, held, self.settings)
+        rows, settings = part_of(self.rows, train, self.settings)
         return self._fit(rows, sparse.csc_array(rows.y[:, self.labels]), settings)[0]
-
-    def _folds(self) -> list[Indices]:
-        """Return the rows of each fold, stratified by their rarest label; none if too few."""
-        rows, labels = marked(self.y)
-        rank = np.argsort(np.concatenate(self.batches))
-        rarest = np.full(self.y.shape[0], rank.size)
-        np.minimum.at(rarest, rows, rank[labels])
-        return deal(self.rows, rarest)
 
     def _held_out(self, held: list[DataProblem], tables: list[Floats]) -> tuple[Matrix, Floats]:
         """Return each fold's scores by its model, and each label's highest that is left out."""

@@ -40,7 +40,7 @@ class SoftmaxLoss(LogLoss):
     def __init__(self, target: Target, class_weight: Floats) -> None:
         super().__init__(target)
         self.true = np.arange(target.y.size), target.y
-        weight = np.ones(target.y.size) if target.weight is None else target.weight
+        weight = target.evidence
         self.weight = weight * class_weight[target.y]
         self.weight *= weight.sum() / self.weight.sum()
         mass = np.bincount(target.y, self.weight, target.n_classes).astype(np.float64)

@@ -1,0 +1,6 @@
+from structperf._typing import Array
+
+def add_dense(X: Array, first_column: int, out: Array) -> None: ...
+def add_compressed(
+    data: Array, indices: Array, indptr: Array, by_row: bool, out: Array
+) -> None: ...
