@@ -1,7 +1,7 @@
 """The folds of every cross-validation and holdout in the library.
 
 The rows of a subject or a query stay together, and so do copies of a row. With time, folds run
-forward. Rows of weight 0 are in none. Given fingerprints or scores, the order of the rows has no say.
+forward. Rows of weight 0 are in none. Given fingerprints or scores, their order has no say.
 """
 
 from __future__ import annotations
