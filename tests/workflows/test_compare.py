@@ -34,7 +34,8 @@ FEW_TREES = {"boosting": {"max_iter": 5}}
 
 def test_scores_equal_cross_val_score_with_scaling_inside_the_folds():
     options = {"preprocessor": StandardScaler(), "options": FEW_TREES}
-    table = compare(X * 50, y, "f1", cv=3, n_resamples=50, **options)
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)
+    table = compare(X * 50, y, "f1", cv=folds, n_resamples=50, **options)
     assert list(table)[:5] == ["method", "score", "low", "high", "fit_time"]
     assert table.attrs["measure"] == "f1"
     trees = HistGradientBoostingClassifier(max_iter=5, l2_regularization=1)
@@ -46,7 +47,6 @@ def test_scores_equal_cross_val_score_with_scaling_inside_the_folds():
         "additive": StructGAM("f1", random_state=0),
         "boosting": PlugInClassifier(trees, cv=3, random_state=0),
     }
-    folds = StratifiedKFold(3, shuffle=True, random_state=0)
     for row, (method, model) in zip(table.itertuples(), models.items(), strict=True):
         pipeline = make_pipeline(StandardScaler(), model)
         expected = cross_val_score(pipeline, X * 50, y, cv=folds, scoring="f1").mean()
