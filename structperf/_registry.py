@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import threading
 from importlib.metadata import EntryPoint, entry_points
+from types import FunctionType
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -42,11 +43,15 @@ class Registry:
         return f" of the package {points[0].dist.name}" if points and points[0].dist else ""
 
     def add(self, name: str, item: T) -> T:
+        """Register an item. It replaces a user's earlier one, as when a notebook is run again."""
         if not isinstance(name, str) or not name:
             raise ValueError(f"the name of a {self.noun} must be a non-empty string, got {name!r}")
         with self._lock:
-            if name in self.registered:
-                raise PluginError(f"a {self.noun} named {name!r} is already registered")
+            if _is_built_in(before := self.registered.get(name)) and before is not item:
+                raise PluginError(
+                    f"a built-in {self.noun} named {name!r} is already registered; choose "
+                    "another name"
+                )
             self.registered[name] = item
         return item
 
@@ -74,3 +79,8 @@ class Registry:
             raise PluginError(
                 f"the {self.noun} {name!r} of {owners[0]} failed to load: {error!r}"
             ) from error
+
+
+def _is_built_in(item: object) -> bool:
+    """Whether structperf defines this class or function. An instance is always a user's."""
+    return isinstance(item, type | FunctionType) and item.__module__.startswith("structperf.")

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from structperf._typing import Array, Floats
-from structperf.losses.base import Loss
+from structperf.losses.base import Loss, Measure
 from structperf.losses.custom import ConfusionLoss
 from structperf.losses.queries import Queries
 from structperf.losses.registry import get_loss
+from structperf.metrics import score
+from structperf.objectives import smooth_objective
 
 __all__ = ["check_loss"]
 
@@ -24,7 +26,7 @@ _MARGINS = (0.0, 0.3, 1.0, 2.5)
 _TOLERANCE = 1e-9
 
 
-def check_loss(loss: str | Loss) -> None:
+def check_loss(loss: str | Measure) -> None:
     """Raise ``AssertionError``, with the failing case, unless ``loss`` keeps its contract.
 
     On lists of up to six rows (with grades too, if the loss is ``graded``) every labelling or
@@ -41,11 +43,18 @@ def check_loss(loss: str | Loss) -> None:
     - Weights equal repeated rows, if the loss ``supports_weights``.
     - No argument is modified.
 
+    A measure with a smooth form and no oracle is checked on random scores instead: the gradient
+    agrees with differences, weights equal repeated rows, and the smooth Δ of large scores prefers
+    what ``score`` prefers.
+
     Examples
     --------
     >>> check_loss("auc")
     """
     checked = get_loss(loss)
+    if not checked.has_oracle:
+        _check_smooth_form(checked)
+        return
     k = getattr(checked, "k", None)
     count = k if isinstance(k, int) else 0
     rng = np.random.default_rng(0)
@@ -63,6 +72,60 @@ def check_loss(loss: str | Loss) -> None:
     if count > 2 and (narrow := checked.for_subsample(2 / count)) is not checked:
         for y in short:
             _Case(narrow, y, rng).run()
+
+
+def _check_smooth_form(measure: Measure) -> None:
+    rng = np.random.default_rng(0)
+    k = getattr(measure, "k", None)
+    n = max(60, 4 * k if isinstance(k, int) else 0)
+    y: Array = rng.permutation(n) < n // 3
+    ideal = 2.0 * y - 1
+    if "binary" not in measure.tasks:
+        width = getattr(measure, "n_classes", None) or max(4, n // 3 - 16)
+        y = rng.permutation(n) % width
+        ideal = 2 * np.eye(width)[y] - 1
+        y = y if "classes" in measure.tasks else (ideal > 0).astype(np.intp)
+    money: dict[str, Any] = {"amount": 1 + 100 * rng.random(n)} if measure.needs_amount else {}
+
+    def require(condition: object, problem: str, scores: Floats) -> None:
+        if not condition:
+            case = f"\n  y = {y.tolist()}\n  scores = {scores.tolist()}"
+            raise AssertionError(f"{measure.name}: {problem}{case}")
+
+    def exact(scores: Floats) -> float:
+        if measure.kind == "labels":
+            scores = scores.argmax(axis=1) if scores.ndim > y.ndim else scores > 0
+        return score(measure, y, scores, **money)
+
+    smooth = smooth_objective(measure, y, **money)
+    weight = rng.integers(1, 4, n)
+    rows = np.repeat(np.arange(n), weight)
+    weighted = smooth_objective(measure, y, weight, **money)
+    repeated = smooth_objective(measure, y[rows], **{key: v[rows] for key, v in money.items()})
+    for signal in (0.0, 0.5, 1.5):
+        scores = signal * ideal + rng.standard_normal(ideal.shape)
+        given = scores.copy()
+        value, gradient = smooth(given)
+        require(np.array_equal(given, scores), "the smooth form modified its scores", scores)
+        require(np.isfinite([value, gradient.sum()]).all(), "the smooth Δ is not finite", scores)
+        size = float(np.linalg.norm(gradient))
+        for step in (gradient / (size or 1), rng.standard_normal(ideal.shape) / np.sqrt(n)):
+            slope = (smooth(scores + 1e-5 * step)[0] - smooth(scores - 1e-5 * step)[0]) / 2e-5
+            claimed = float(np.vdot(gradient, step))
+            problem = f"the gradient gives the slope {claimed}, but differences give {slope}"
+            require(abs(slope - claimed) <= 0.02 * size + 1e-7, problem, scores)
+        once, again = weighted(scores)[0], repeated(scores[rows])[0]
+        problem = f"sample_weight gives Δ = {once}, but repeated rows give {again}"
+        require(abs(once - again) <= 1e-6, problem, scores)
+
+    right = ideal + rng.uniform(-0.4, 0.4, ideal.shape)
+    good, bad, low, high = exact(right), exact(-right), smooth(1e3 * right), smooth(-1e3 * right)
+    lead = good - bad if measure.greater_is_better else bad - good
+    problem = (
+        f"score and greater_is_better disagree with the smooth Δ: these scores give {good} and "
+        f"Δ = {low[0]}, and their negation {bad} and Δ = {high[0]}"
+    )
+    require(lead == 0 or lead * (high[0] - low[0]) > 0, problem, right)
 
 
 class _Case:

@@ -28,12 +28,6 @@ class OrderMeasure(Measure):
     needs_both_classes = True
     at_best_cut: bool = False
 
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        if "smooth_worth" in vars(cls):  # the same method as release 0.1 named it
-            released: Any = cls
-            released.smooth_credit = lambda self, ranks: self.smooth_worth(*ranks[:4])
-
     def smooth_credit(self, ranks: Ranks) -> Floats:
         """Return what a relevant row earns at fractional ranks; the ideal order's mean is 1."""
         raise NotImplementedError(f"{self.name} has no smooth form")

@@ -6,6 +6,7 @@ import copy
 import inspect
 import re
 from collections.abc import Callable
+from dataclasses import is_dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -20,7 +21,7 @@ LOSSES = Registry("loss", "structperf.losses")
 def register_loss(name: str, loss: Any = None) -> Any:
     """Register a measure, or a class or function that returns one, under ``name``.
 
-    With the name alone it is a decorator. A name that is taken raises ``ValueError``.
+    With the name alone it is a decorator. It replaces your earlier one, but no built-in one.
     """
     if loss is None:
         return partial(register_loss, name)
@@ -77,6 +78,18 @@ def get_loss(name: str | Measure, /, **params: Any) -> Any:
         )
         raise ValueError(f"{measure.name} is scored only and cannot be trained for{advice}")
     return measure
+
+
+def with_params(loss: str | Measure, /, **params: Any) -> Measure:
+    """Return a measure with some of its parameters changed, as ``loss__beta`` asks for."""
+    if not isinstance(loss, Measure):
+        return get_measure(loss, **params)
+    if is_dataclass(loss) and "_arguments" not in vars(loss) and params.keys() <= set(loss.params):
+        return replace(loss, **params)
+    if loss.name not in LOSSES.names():
+        known = ", ".join(loss.params) or "none"
+        raise ValueError(f"cannot set {', '.join(params)} of {loss!r}; its parameters are: {known}")
+    return get_measure(loss.name, **loss.params | params)
 
 
 def is_trainable(measure: Measure | type[Measure]) -> bool:

@@ -8,16 +8,16 @@ from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from structperf.model.columns import Columns
-from structperf.model.schema import Schema
 
 from structperf._typing import Array, Floats, Indices, Matrix
 from structperf.decisions.calibration import Calibration
 from structperf.decisions.rules import Rule
 from structperf.io.errors import CellError
+from structperf.model.columns import Columns
 from structperf.model.expressions import Batch
 from structperf.model.layout import Layout, SparseLayout
 from structperf.model.provenance import Provenance
+from structperf.model.schema import Schema
 from structperf.model.terms import Linear, Sum, Term
 
 Task: TypeAlias = Literal["binary", "classes", "labels", "ranking"]

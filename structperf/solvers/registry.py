@@ -14,7 +14,7 @@ SOLVERS = Registry("solver", "structperf.solvers")
 def register_solver(name: str, solver: Any = None) -> Any:
     """Register a solver, a function of one :class:`~structperf.solvers.Search`, under ``name``.
 
-    With the name alone it is a decorator. A name that is taken raises ``ValueError``.
+    With the name alone it is a decorator. It replaces your earlier one, but no built-in one.
     """
     if solver is None:
         return partial(register_solver, name)

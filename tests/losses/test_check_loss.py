@@ -8,9 +8,18 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from structperf import ConfusionLoss, Loss, RankingLoss, available_losses, get_loss
+from structperf import (
+    ConfusionLoss,
+    Loss,
+    RankingLoss,
+    available_losses,
+    available_measures,
+    get_loss,
+)
+from structperf.losses.orders import OrderMeasure
 from structperf.losses.roc import AUC
 from structperf.losses.top import PrecisionAtK
+from structperf.objectives import Objective
 from structperf.testing import check_loss
 
 
@@ -212,3 +221,50 @@ check_loss(Loss())
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True)
     assert b"AssertionError: " in result.stderr
+
+
+class FewAlarms(OrderMeasure):
+    def score(self, y, output, weight=None):
+        return np.mean(0.5 ** ((output[~y] >= output[y, None]).sum(axis=1) / 10))
+
+    def smooth_credit(self, ranks):
+        return 0.5 ** (ranks.alarms / 10)
+
+
+@pytest.mark.parametrize(
+    "name", sorted({*available_measures(trainable=True)} - {*available_losses()})
+)
+def test_every_measure_with_only_a_smooth_form_passes(name):
+    needed = {"cost_matrix": {"costs": [[0, 1, 2], [3, 0, 1], [1, 1, 0]]}, "profit": {"cost": 20}}
+    check_loss(get_loss(name, **needed.get(name, {"k": 2} if name.endswith("_k") else {})))
+
+
+class Reversed(FewAlarms):
+    greater_is_better = False
+
+
+class WrongGradient(FewAlarms):
+    def smooth(self, target):
+        right = super().smooth(target)
+
+        class Doubled(Objective):
+            def __call__(self, scores):
+                return right(scores)[0], 2 * right(scores)[1]
+
+        return Doubled(target)
+
+
+class IgnoresWeights(FewAlarms):
+    def smooth(self, target):
+        return super().smooth(type(target)(target.y))
+
+
+def test_mistakes_in_a_smooth_form_are_caught():
+    check_loss(FewAlarms())
+    for wrong, problem in [
+        (Reversed, "greater_is_better"),
+        (IgnoresWeights, "repeated rows"),
+        (WrongGradient, "differences"),
+    ]:
+        with pytest.raises(AssertionError, match=problem):
+            check_loss(wrong())

@@ -124,11 +124,17 @@ def test_a_plugin_cannot_take_a_built_in_name(install, get, name):
         get(name)
 
 
-def test_a_name_cannot_be_registered_twice(install):
-    register_loss("mine", get_loss("auc"))
-    for name in "mine", "f1":
-        with pytest.raises(ValueError, match="already registered"):
-            register_loss(name, get_loss("prbep"))
+def test_a_name_is_registered_again_unless_it_is_built_in(install):
+    for beta in (0.2, 0.3):
+        register_loss("mine", get_loss("partial_auc", beta=beta))
+        registry.register_solver("mine", lambda search, beta=beta: beta)
+        assert get_loss("mine").beta == get_solver("mine")(None) == beta
+    with pytest.raises(ValueError, match="built-in loss named 'f1' is already registered"):
+        register_loss("f1", get_loss("prbep"))
+    with pytest.raises(ValueError, match="already registered"):
+        registry.register_solver("pegasos", print)
+    with pytest.raises(ValueError, match="already registered"):
+        register_surrogate("hinge", print)
 
 
 @pytest.mark.parametrize(
