@@ -7,8 +7,8 @@ The counts may be fractional, and any leading axes are kept.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -46,6 +46,10 @@ class Constraint:
 
     def pieces(self, n_rates: int) -> tuple[Indices, Floats, float]:
         """Return (index, signs, bound): piece i is ``rates[index[i]] @ signs - bound``."""
+        raise NotImplementedError
+
+    def tightened(self, by: float) -> Self:
+        """Return the limit, made stricter by so much."""
         raise NotImplementedError
 
     def value(self, counts: Floats) -> Floats:
@@ -94,6 +98,11 @@ class _Bound(Constraint):
 
     def pieces(self, n_rates: int) -> tuple[Indices, Floats, float]:
         return np.zeros((1, 1), dtype=np.intp), np.array([self._sign]), self._sign * self.level
+
+    def tightened(self, by: float) -> Self:
+        level = self.level - self._sign * by
+        is_share = self.measure == "selection_rate"
+        return replace(self, level=float(np.clip(level, 0, 1) if is_share else level))
 
     def __str__(self) -> str:
         name = self.measure if isinstance(self.measure, str) else self.measure.name
@@ -158,6 +167,9 @@ class Parity(Constraint):
     def pieces(self, n_rates: int) -> tuple[Indices, Floats, float]:
         pairs = np.argwhere(~np.eye(n_rates, dtype=bool)) if n_rates > 1 else np.zeros((1, 2), int)
         return pairs, np.array([1.0, -1.0]), self.gap
+
+    def tightened(self, by: float) -> Self:
+        return replace(self, gap=float(np.clip(self.gap - by, 0, 1)))
 
     def value(self, counts: Floats) -> Floats:
         rates = self.rates(counts)

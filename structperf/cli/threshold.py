@@ -15,7 +15,7 @@ from structperf.cli import common, output, pictures
 from structperf.cli import limits as flags
 from structperf.cli.judged import JudgedRows, shown
 from structperf.constraints import check_constraints, group_counts, groups_for
-from structperf.decisions.binary import group_thresholds, limited_threshold
+from structperf.decisions.binary import ThresholdSearch
 from structperf.decisions.cuts import Cuts, Scored
 from structperf.decisions.limits import Limits, warn_about
 from structperf.decisions.thresholds import PLUG_IN, aim_of
@@ -23,6 +23,7 @@ from structperf.io.errors import count, in_file, quote
 from structperf.losses.base import Measure
 from structperf.losses.money import as_money
 from structperf.losses.registry import get_measure
+from structperf.losses.target import Target
 from structperf.losses.tasks import for_task
 from structperf.metrics.inputs import as_weights
 from structperf.metrics.threshold import threshold_at
@@ -31,7 +32,7 @@ _COMPANIONS = ("precision", "recall", "fpr")
 
 
 def run(args: Namespace) -> None:
-    limits = Limits(flags.constraints_of(args), args.confidence, flags.named_of(args))
+    limits = Limits(flags.constraints_of(args), args.confidence, **flags.named_of(args))
     measure = _chosen_measure(args, limits)
     with in_file(args.data):
         file = JudgedRows(args, [args.score], [args.group])
@@ -40,12 +41,14 @@ def run(args: Namespace) -> None:
         groups = file.categories(args.group)[0] if args.group else None
         names, group = groups_for(limits.constraints, groups, y.size)
         weight, gain = keywords.get("sample_weight"), _earnings(measure, y, keywords)
-        rows = Scored(y, scores, as_weights(weight, y.size), group, gain=gain)
+        rows = Scored(Target(y, as_weights(weight, y.size), sensitive=group), scores, gain)
         thresholds = _search(args, measure, rows, limits)
         flagged = scores > thresholds[group if args.per_group else 0]
         warn_about(measure, group_counts(y, flagged, group), limits, names)
         shared = {"sample_weight": weight}
-        checks = check_constraints(limits.all, y, flagged, sensitive_features=groups, **shared)
+        checks = check_constraints(
+            limits.constraints, y, flagged, sensitive_features=groups, **shared
+        )
         values = [
             (each, metrics.score(each, y, flagged if each.kind == "labels" else scores, **keys))
             for each, keys in _reported(measure, keywords)
@@ -53,7 +56,7 @@ def run(args: Namespace) -> None:
         if metrics.auc(y, scores) < 0.5:
             output.note(f"warning: the rows labelled {quote(labels.positive)} mostly score lower")
         if args.plot:
-            options = {"sensitive_features": groups, "constraints": limits.all, **keywords}
+            options = {"sensitive_features": groups, "constraints": limits.constraints, **keywords}
             _draw(args.plot, measure, rows, float(thresholds[0]), options)
 
     by_group = dict(zip(names.tolist(), thresholds.tolist(), strict=False))
@@ -77,8 +80,6 @@ def run(args: Namespace) -> None:
     if checks:
         print()
         output.print_table(["limit", "value", "met"], flags.check_rows(checks))
-        if args.confidence is None:
-            output.note("the limits may fail on new rows; --confidence 0.95 leaves a margin")
 
 
 def _chosen_measure(args: Namespace, limits: Limits) -> Measure:
@@ -88,7 +89,7 @@ def _chosen_measure(args: Namespace, limits: Limits) -> Measure:
     if args.loss is not None:
         measure = for_task(get_measure(args.loss, **dict(args.param)), "binary")[0]
     else:  # a floor on recall leaves precision to make best, and any other bound, recall
-        bounds = [str(limit).split()[0] for limit in limits.all if not limit.needs_groups]
+        bounds = [str(limit).split()[0] for limit in limits.constraints if not limit.needs_groups]
         on_recall = set(bounds) <= {"recall", "tpr"}
         measure = get_measure("f1" if not bounds else "precision" if on_recall else "recall")
     if "binary" not in measure.tasks:
@@ -122,8 +123,8 @@ def _search(args: Namespace, measure: Measure, rows: Scored, limits: Limits) -> 
         cuts = Cuts([rows.counted()])
         measure = copy.copy(measure)
         vars(measure)["break_even"] = threshold_at(cuts.scores, int(cuts.gains.argmax()))
-    search: Any = group_thresholds if args.per_group else limited_threshold
-    found = np.atleast_1d(search(measure, rows, PLUG_IN, limits, random_state=args.seed))
+    search = ThresholdSearch(measure, rows, PLUG_IN, limits)
+    found = np.atleast_1d(search.threshold(args.per_group, args.seed))
     return np.array([_shortest(threshold, rows.scores) for threshold in found.tolist()])
 
 

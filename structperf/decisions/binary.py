@@ -4,27 +4,25 @@ from __future__ import annotations
 
 import warnings
 from contextlib import suppress
-from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from structperf._typing import Bools, Floats
-from structperf.constraints import AtMost, group_counts
+from structperf.constraints import AtMost
 from structperf.decisions.cuts import Cuts, Scored
 from structperf.decisions.groups import Evaluator, GroupCuts, best_group_rule, certified_rules
+from structperf.decisions.guarantees import guaranteed_cuts, independent_rows, too_few_rows
 from structperf.decisions.limits import (
     Limits,
     UnmetLimitError,
     cuts_within,
-    independent_rows,
     is_extreme,
     named_constraints,
-    too_few_rows,
     violation,
 )
-from structperf.decisions.order_statistics import check_equal_weights
+from structperf.decisions.margins import MARGIN, Margin, safest_cuts
 from structperf.decisions.thresholds import CutDefaults, aim_of, operating_threshold
 from structperf.losses.base import Measure
 from structperf.losses.registry import get_measure
@@ -35,125 +33,146 @@ from structperf.metrics.threshold import allowed_cuts, threshold_at
 _EVIDENCE = 3.0
 
 
-def limited_threshold(
-    measure: Measure,
-    rows: Scored,
-    defaults: CutDefaults,
-    limits: Limits,
-    *,
-    also: Scored | None = None,
-    n_rows: float | None = None,
-    random_state: Any = 0,
-    expected: float | None = None,
-    warn: bool = True,
-) -> float:
-    """Return the one threshold that serves the measure best within the limits.
+class ThresholdSearch:
+    """The thresholds of some rows, and the best of them for a measure within limits.
 
-    The constraints hold in hard counts on ``rows``, and on ``also``. With a confidence they hold on
-    new data, if the scores were not fitted to ``rows``. Otherwise ``UnmetLimitError`` says how near
-    they get. ``n_rows`` is what a count ``k`` is out of, if not the weight of ``rows``.
-    ``expected`` is a threshold at which other rows had parity, and where its test then begins.
-    ``warn`` is that of :func:`operating_threshold`.
+    Where no threshold meets the limits, ``UnmetLimitError`` says how near they get.
+
+    Parameters
+    ----------
+    also : Scored, optional
+        Other rows on which the limits must hold too, in hard counts.
+    n_rows : float, optional
+        What a count ``k`` is out of, if not the weight of ``rows``.
     """
-    rows = rows.counted()
-    if not limits and rows.gain is None:
-        return operating_threshold(measure, rows.curve, defaults, n_rows=n_rows, warn=warn)
-    cuts = Cuts([rows] if also is None else [rows, also.counted()], _n_groups(rows))
 
-    def best(allowed: Bools, warn: bool = warn) -> float:
-        if getattr(measure, "break_even", None) is not None:
-            return _paying_threshold(measure, rows, cuts, allowed)
-        options: dict[str, Any] = {"limits": limits.named, "allowed": allowed, "n_rows": n_rows}
-        return operating_threshold(measure, cuts.curve, defaults, warn=warn, **options)
+    def __init__(
+        self,
+        measure: Measure,
+        rows: Scored,
+        defaults: CutDefaults,
+        limits: Limits,
+        also: Scored | None = None,
+        n_rows: float | None = None,
+    ) -> None:
+        self.measure, self.defaults, self.limits, self.n_rows = measure, defaults, limits, n_rows
+        self.rows = rows.counted()
+        self.samples = [self.rows] if also is None else [self.rows, also.counted()]
+        self.n_groups = max(s.n_groups for s in self.samples) if limits.needs_groups else 1
 
-    safe = None
-    if limits.confidence is not None:
-        check_equal_weights(limits.promises, rows.y, rows.weight)
-        safe = limits.guaranteed(rows, cuts, check_random_state(random_state), expected)
-    allowed = allowed_cuts(cuts.curve, **limits.named)
-    try:
-        allowed = cuts_within(limits.constraints, cuts, allowed, named_constraints(limits.named))
-    except UnmetLimitError as error:
-        if safe is None:
-            raise
-        doubt = f"the {rows.y.size} that are held out may be too few rows to show more"
-        raise UnmetLimitError(f"{error}; {doubt}") from None
-    if safe is None:
-        return best(allowed)
-    safe &= allowed
-    if not safe.any():
-        raise too_few_rows(limits, rows.y.size)
-    threshold = best(safe)
-    if limits.constraints and _gives_up(rows, threshold, best(allowed, warn=False)):
-        raise too_few_rows(limits, rows.y.size)
-    return threshold
+    @cached_property
+    def cuts(self) -> Cuts:
+        return Cuts(self.samples, self.n_groups)
 
+    @cached_property
+    def allowed(self) -> Bools:
+        """The cuts at which the limits hold in hard counts."""
+        return cuts_within(self.limits.constraints, self.cuts, allowed_cuts(self.cuts.curve))
 
-def group_thresholds(
-    measure: Measure,
-    rows: Scored,
-    defaults: CutDefaults,
-    limits: Limits,
-    *,
-    also: Scored | None = None,
-    n_rows: float | None = None,
-    random_state: Any = 0,
-) -> Floats:
-    """Do what :func:`limited_threshold` does, with a threshold for each group.
+    def best(self, allowed: Bools | None = None, warn: bool = True) -> float:
+        """Return the best of some cuts; by default, of those that just meet the limits.
 
-    Where the best single threshold has parity anyway, all groups get it.
-    """
-    rows = rows.counted()
-    assert rows.group is not None
-    n_groups = _n_groups(rows)
-    total = float(rows.curve.tp[-1] + rows.curve.fp[-1])
-    size = n_rows or total
-    aim = aim_of(measure, defaults, size, rows.curve.tp[-1] * size / total, limits.named)
-    own_limits = {name: level for name, level in aim.limits.items() if name not in limits.named}
-    own = named_constraints(own_limits)
-    constraints = (*limits.all, *own)
-    if aim.share is not None:
-        constraints += (AtMost("selection_rate", min(aim.share, 1.0)),)
-    evaluate = _evaluator(aim.goal if rows.gain is None else None)
+        ``warn`` is that of :func:`operating_threshold`.
+        """
+        allowed = self.allowed if allowed is None else allowed
+        if getattr(self.measure, "break_even", None) is not None:
+            return _paying_threshold(self.measure, self.rows, self.cuts, allowed)
+        options: dict[str, Any] = {"limits": self.limits.named, "n_rows": self.n_rows, "warn": warn}
+        curve = self.cuts.curve
+        return operating_threshold(self.measure, curve, self.defaults, allowed=allowed, **options)
 
-    cuts = GroupCuts([rows] if also is None else [rows, also.counted()], n_groups)
-    if limits.confidence is None:
-        pooled = replace(limits, constraints=[c for c in limits.constraints if not c.needs_groups])
-        options: dict[str, Any] = {"also": also, "n_rows": n_rows, "warn": False}
-        with suppress(UnmetLimitError):  # thresholds that differ may yet meet them
-            shared = limited_threshold(measure, rows, defaults, pooled, **options)
-            counts = cuts.counts(cuts.shared(np.array([shared])))
-            if not (violation(limits.constraints, counts) or violation(own, counts[:, :1])):
-                return np.full(n_groups, shared)
-    try:
-        rule = best_group_rule(cuts, evaluate, constraints)
-    except UnmetLimitError as error:
-        if not own:
-            raise
-        # What the user asked for comes before a limit that is only the measure's own.
-        if "min_precision" in own_limits:
-            evaluate = _evaluator(get_measure("precision"))
-        constraints, rule = limits.all, best_group_rule(cuts, evaluate, limits.all)
-        warnings.warn(f"{error}, so the limit of {measure.name} itself is let go", stacklevel=2)
-    plain = cuts.thresholds(rule)
-    if limits.confidence is None:
+    def threshold(self, by_group: bool = False, random_state: Any = None) -> float | Floats:
+        """Return the threshold at which the limits hold on new rows, or one for each group."""
+        rng = np.random.default_rng(random_state or 0)  # the same rows give the same rule
+        if by_group:
+            return self.by_group(rng)
+        return self.with_margin() if self.limits.confidence is None else self.guaranteed(rng)
+
+    def with_margin(self, allowed: Bools | None = None, warn: bool = True) -> float:
+        """Return the best threshold that clears the limits by the margin, or comes nearest."""
+        allowed = self.allowed if allowed is None else allowed
+        if not self.limits:
+            return self.best(allowed, warn)
+        plain = self.best(allowed, warn=False)
+        if self.limits.needs_groups and not is_extreme(self.rows.counts(plain)):
+            # To flag all rows or none has parity by any margin, and is no use.
+            pooled = Cuts(self.samples).counts(np.arange(self.cuts.size))[:, 0]
+            allowed = allowed & ~is_extreme(pooled)
+        margins = [Margin.at(limit, self.rows, plain) for limit in self.limits.constraints]
+        return self.best(safest_cuts(margins, self.cuts, allowed), warn)
+
+    def guaranteed(self, rng: np.random.Generator, expected: float | None = None) -> float:
+        """Return the best threshold at which the limits hold on new data with their confidence."""
+        try:
+            allowed = self.allowed
+        except UnmetLimitError as error:
+            doubt = f"the {self.rows.y.size:,} that are held out may be too few rows to show more"
+            raise UnmetLimitError(f"{error}; {doubt}") from None
+        return self.best(guaranteed_cuts(self.limits, self.rows, self.cuts, allowed, rng, expected))
+
+    def by_group(self, rng: np.random.Generator, margin: float = MARGIN) -> Floats:
+        """Return a threshold for each group, with a margin or with the limits' confidence.
+
+        Where the best single threshold has parity anyway, all groups get it.
+        """
+        rows, limits = self.rows, self.limits.constraints
+        n_pos, n_neg = rows.target.class_sizes
+        size = self.n_rows or n_pos + n_neg
+        share = n_pos / (n_pos + n_neg)
+        aim = aim_of(self.measure, self.defaults, size, share * size, self.limits.named)
+        own = named_constraints(aim.limits)
+        own += () if aim.share is None else (AtMost("selection_rate", min(aim.share, 1.0)),)
+        evaluate = _evaluator(aim.goal if rows.gain is None else None)
+        cuts = GroupCuts(self.samples, self.n_groups)
+        if self.limits.confidence is None and margin and (shared := self._shared()) is not None:
+            return np.full(self.n_groups, shared)
+        try:
+            plain = cuts.thresholds(best_group_rule(cuts, evaluate, (*limits, *own)))
+        except UnmetLimitError as error:
+            if not own:
+                raise
+            # What the user asked for comes before a limit that is only the measure's own.
+            if "min_precision" in aim.limits:
+                evaluate = _evaluator(get_measure("precision"))
+            own, plain = (), cuts.thresholds(best_group_rule(cuts, evaluate, limits))
+            name = self.measure.name
+            warnings.warn(f"{error}, so the limit of {name} itself is let go", stacklevel=2)
+
+        if self.limits.confidence is not None:
+            sample, weights = independent_rows(rows, rng)
+            cuts = GroupCuts([rows, sample], self.n_groups)
+            rules, passed = certified_rules(cuts, limits, weights, 1 - self.limits.confidence)
+            counts = cuts.counts(rules)
+            if not (passed := passed & (violation((*limits, *own), counts[:, :1]) == 0)).any():
+                raise too_few_rows(self.limits, counts[:, 1], weights, rows.y.size)
+            values = evaluate(counts[:, 0].sum(axis=1), cuts.gains(rules))
+            return cuts.thresholds(rules[np.where(passed, values, -np.inf).argmax()])
+
+        margins = [Margin.at(limit, rows, plain) for limit in limits]
+        for share in (1, 0.5) if margin else ():
+            tightened = [each.limit.tightened(share * each.width(margin)) for each in margins]
+            with suppress(UnmetLimitError):
+                found = cuts.thresholds(best_group_rule(cuts, evaluate, (*limits, *own), tightened))
+                if is_extreme(rows.counts(plain)) or not is_extreme(rows.counts(found)):
+                    return found
         return plain
 
-    sample, weights = independent_rows(rows, check_random_state(random_state))
-    cuts = GroupCuts([rows, sample, *([] if also is None else [also.counted()])], n_groups)
-    rules = certified_rules(cuts, limits.all, weights, 1 - limits.confidence)
-    rules = rules[violation(constraints, np.delete(cuts.counts(rules), 1, axis=1)) == 0]
-    if not rules.size:
-        raise too_few_rows(limits, rows.y.size)
-    values = evaluate(cuts.counts(rules)[:, 0].sum(axis=1), cuts.gains(rules))
-    thresholds = cuts.thresholds(rules[values.argmax()])
-    if _gives_up(rows, thresholds[rows.group], plain[rows.group]):
-        raise too_few_rows(limits, rows.y.size)
-    return thresholds
-
-
-def _n_groups(rows: Scored) -> int:
-    return 1 if rows.group is None else int(rows.group.max()) + 1
+    def _shared(self) -> float | None:
+        """Return the best single threshold, if it clears all the limits by the margin."""
+        others: Any = (*self.samples[1:], None)[0], self.n_rows
+        pooled = ThresholdSearch(
+            self.measure, self.rows, self.defaults, self.limits.pooled, *others
+        )
+        try:
+            threshold = pooled.with_margin(warn=False)
+        except UnmetLimitError:  # thresholds that differ may yet meet them
+            return None
+        tables = [sample.counts(threshold) for sample in self.samples]
+        own = named_constraints(self.measure.operating_point().limits)
+        margins = [Margin.at(limit, self.rows, threshold) for limit in self.limits.constraints]
+        strict = [*own, *(m.limit.tightened(m.width()) for m in margins)]
+        holds = all(c.holds(t) for c in self.limits.constraints for t in tables)
+        return threshold if holds and all(c.holds(tables[0]) for c in strict) else None
 
 
 def _evaluator(goal: Any) -> Evaluator:
@@ -161,12 +180,6 @@ def _evaluator(goal: Any) -> Evaluator:
         return lambda counts, gains: gains
     sign = 1 if goal.greater_is_better else -1
     return lambda counts, gains: sign * goal.from_counts(*counts.T)
-
-
-def _gives_up(rows: Scored, safe: float | Floats, plain: float | Floats) -> bool:
-    """Say whether only the margin of safety makes the rule flag everyone or no one."""
-    extreme = [is_extreme(group_counts(rows.y, rows.scores > t)) for t in (safe, plain)]
-    return extreme[0] and not extreme[1]
 
 
 def _paying_threshold(measure: Any, rows: Scored, cuts: Cuts, allowed: Bools) -> float:

@@ -74,7 +74,7 @@ class Calibration:
 
     def _linked(self, scores: Floats) -> Floats:
         if self.link == "softmax_vs_rest":
-            scores = _against_rest(scores)
+            scores = against_rest(scores)
         z = self.slope * scores + self.offset
         if self.link == "identity":
             return z
@@ -108,7 +108,7 @@ def _normalised(mass: Floats) -> Floats:
     return mass / mass.sum(axis=1, keepdims=True)
 
 
-def _against_rest(scores: Floats) -> Floats:
+def against_rest(scores: Floats) -> Floats:
     if scores.shape[1] == 2:
         return scores - scores[:, ::-1]
     shifted = scores - scores.max(axis=1, keepdims=True)

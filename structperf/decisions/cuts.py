@@ -3,41 +3,72 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from structperf._typing import Array, Bools, Floats, Indices
+from structperf.constraints import group_counts
 from structperf.losses.curve import Curve
+from structperf.losses.target import Target
 from structperf.metrics.threshold import weighted_curve
 
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """Checked rows of two classes, with scores that are high for the positives.
+    """Rows of two classes, with the values that a threshold cuts, high for the positives.
 
-    ``group`` holds the codes of the sensitive groups. Rows with one code in ``unit``, such as one
-    patient's, are not independent. ``gain`` is the money that flagging each row makes.
+    ``gain`` is the money that flagging each row makes.
     """
 
-    y: Bools
+    target: Target
     scores: Floats
-    weight: Floats | None = None
-    group: Indices | None = None
-    unit: Array | None = None
     gain: Floats | None = None
 
+    @classmethod
+    def of(cls, measure: Any, target: Target, log_odds: Floats) -> Scored:
+        """Return the rows with their scores or, for a measure of money, their priority."""
+        if not measure.needs_amount:
+            return cls(target, log_odds)
+        money = target.money
+        return cls(target, measure.priority(log_odds, money), measure.earnings(target.y, money))
+
+    @property
+    def y(self) -> Bools:
+        return self.target.y
+
+    @property
+    def weight(self) -> Floats | None:
+        return self.target.weight
+
+    @property
+    def group(self) -> Indices | None:
+        """The codes of the groups that a limit compares."""
+        return self.target.sensitive
+
+    @property
+    def n_groups(self) -> int:
+        return 1 if self.group is None else int(self.group.max()) + 1
+
     def __getitem__(self, rows: Array) -> Scored:
-        columns: list[Any] = [getattr(self, field.name) for field in fields(self)]
-        taken: list[Any] = [None if column is None else column[rows] for column in columns]
-        return Scored(*taken)
+        gain = None if self.gain is None else self.gain[rows]
+        return Scored(self.target.take(rows), self.scores[rows], gain)
 
     def of_group(self, code: int) -> Scored:
         """Return the rows of one sensitive group."""
-        assert self.group is not None
         return self[self.group == code]
+
+    def flagged(self, threshold: float | Floats) -> Bools:
+        """Return the rows above a threshold, or above that of their group."""
+        return self.scores > (
+            np.asarray(threshold)[self.group] if np.ndim(threshold) else threshold
+        )
+
+    def counts(self, threshold: float | Floats) -> Floats:
+        """Return the G × 4 table at a threshold."""
+        return group_counts(self.y, self.flagged(threshold), self.group, self.weight)
 
     def counted(self) -> Scored:
         """Return the rows whose weight is not 0."""

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from structperf._typing import Floats, Indices
+from structperf._typing import Bools, Floats, Indices
 from structperf.constraints import ROUNDING, Constraint, Parity
 from structperf.decisions.cuts import Cuts, Scored
-from structperf.decisions.guarantees import certified, p_values
-from structperf.decisions.limits import CERTIFIED_STEPS, out_of_reach, violation
+from structperf.decisions.guarantees import CERTIFIED_STEPS, certified, p_values
+from structperf.decisions.limits import out_of_reach, violation
 from structperf.metrics.threshold import threshold_at
 
 # (tables of all rows, gains) -> how good each rule is; higher is better
@@ -54,9 +54,14 @@ class GroupCuts:
 
 
 def best_group_rule(
-    cuts: GroupCuts, evaluate: Evaluator, constraints: Sequence[Constraint]
+    cuts: GroupCuts,
+    evaluate: Evaluator,
+    constraints: Sequence[Constraint],
+    tightened: Sequence[Constraint] = (),
 ) -> Indices:
     """Return the best rule found that meets the limits in hard counts.
+
+    ``tightened`` are stricter forms of the first constraints, which the first sample must meet.
 
     Parity holds exactly where all groups' rates lie in one window as wide as the gap. Within a
     window the groups are independent, and each takes its best cut at some cost of a false alarm.
@@ -65,14 +70,16 @@ def best_group_rule(
 
     def best_of(rules: Indices) -> tuple[Indices, tuple[float, float]]:
         counts = cuts.counts(rules)
-        missed = violation(constraints, counts)
+        missed = np.maximum(violation(constraints, counts), violation(tightened, counts[:, :1]))
         values = evaluate(counts[:, 0].sum(axis=1), cuts.gains(rules))
         best = np.lexsort((counts[:, 0, :, 1].sum(axis=1), -values.round(12), missed))[0]
         return rules[best], (-missed[best], values[best])
 
     parities = [limit for limit in constraints if isinstance(limit, Parity)]
     grids = [_reachable(part, part.grid(_STEPS)) for part in cuts.parts]
-    rule, quality = best_of(_best_in_windows(cuts, grids, parities))
+    gaps = np.tile([limit.gap for limit in parities], (len(cuts.parts[0].samples), 1))
+    gaps[0] = [limit.gap for limit in tightened if isinstance(limit, Parity)] or gaps[0]
+    rule, quality = best_of(_best_in_windows(cuts, grids, parities, gaps))
     improved = True
     while improved:
         improved = False
@@ -92,8 +99,8 @@ def best_group_rule(
 
 def certified_rules(
     cuts: GroupCuts, constraints: Sequence[Constraint], weights: Floats, risk: float
-) -> Indices:
-    """Return rules that all meet the limits on new data, but for a probability of ``risk``.
+) -> tuple[Indices, Bools]:
+    """Return rules, and which all meet the limits on new data but for a probability of ``risk``.
 
     The second sample of ``cuts`` holds the independent rows. Only a sequence of rules can be
     tested, so for each shared threshold one is taken: that with equal rates in all groups, moved
@@ -120,20 +127,21 @@ def certified_rules(
         if not moving.size:
             break
     counts = cuts.counts(rules)[:, 1]
-    return rules[np.all([certified(c, counts, weights, risk) for c in constraints], axis=0)]
+    return rules, np.all([certified(c, counts, weights, risk) for c in constraints], axis=0)
 
 
 def _reachable(part: Cuts, cuts: Indices) -> Indices:
     return cuts if part.scores[-1] > -np.inf else cuts[cuts < part.size - 1]
 
 
-def _best_in_windows(cuts: GroupCuts, grids: list[Indices], parities: list[Parity]) -> Indices:
+def _best_in_windows(
+    cuts: GroupCuts, grids: list[Indices], parities: list[Parity], gaps: Floats
+) -> Indices:
     """Return every group's best cut in each window of rates, at each cost of a false alarm."""
     tables = [part.counts(grid) for part, grid in zip(cuts.parts, grids, strict=True)]
     rates = [np.concatenate([c.rates(t) for c in parities], axis=2) for t in tables]
-    gaps = np.array([limit.gap for limit in parities])
     # In the best rule some group's rate is at an end of the window, or the gap does not bind.
-    places = np.array(list(itertools.product((0, 0.5, 1), repeat=gaps.size)))
+    places = np.array(list(itertools.product((0, 0.5, 1), repeat=len(parities))))
     count = max(_WINDOWS // (len(places) * len(rates)), 2)
     anchors = np.concatenate([r[np.linspace(0, len(r) - 1, count).astype(np.intp)] for r in rates])
     lows = (anchors[:, None] - places[:, None] * gaps).reshape(-1, 1, *anchors.shape[1:])

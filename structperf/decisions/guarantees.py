@@ -8,19 +8,204 @@ because they are tested in a fixed order, each at the risk that those before it 
 
 from __future__ import annotations
 
+import math
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, NamedTuple
+
 import numpy as np
-from scipy.special import betaincc
+from scipy.special import bdtr, betaincc
 
-from structperf._typing import Bools, Floats
+from structperf._typing import Bools, Floats, Indices, Matrix
 from structperf.constraints import Constraint
+from structperf.decisions.cuts import Cuts, Scored
+from structperf.decisions.evidence import clusters, with_evidence
+from structperf.decisions.folds import holdout, make_folds, varies
+from structperf.decisions.limits import Limits, UnmetLimitError, keyword_of
+from structperf.decisions.margins import linearised
 from structperf.losses.table import ratio
+from structperf.losses.target import Target
 
+# Cuts are tried this finely; a finer step is well within the margin of error.
+CERTIFIED_STEPS = 300
+# The share of each class that tests the limits. The model suffers less from losing half of its
+# rows than the margin of error does. It grows to what a limit needs, up to the second share.
+HELD_OUT, _MAX_HELD_OUT = 0.5, 0.8
 # Most limits hold at the top of the list and fail further down, so that way gets most of the risk.
 _DOWNWARDS = 0.8
-# The relative step of the central differences, at which rounding and curvature err equally little.
-_STEP = 1e-5
-# A slope this small beside the largest is the rounding in those differences.
+# A slope this small beside the largest is the rounding in its finite differences.
 _NOISE = 1e-8
+_TYPICAL_RISK = 0.1  # about the share of a limit's risk that reaches a rule in the sequence
+
+
+class _ClassRate(NamedTuple):
+    """A ceiling on the error rate in one class, which may be broken with probability ``risk``.
+
+    Among n independent scores of the class, the number in the worst share ``rate`` of their
+    distribution is binomial. So a threshold that errs on at most k of them errs on more than
+    ``rate`` of new rows with probability at most P(Binomial(n, rate) <= k). Ties only lower that.
+    """
+
+    request: str
+    positive: bool
+    rate: float
+    risk: float
+
+    @classmethod
+    def of(cls, limit: Constraint, limits: Limits) -> _ClassRate | None:
+        """Return one of the limits in this form, if it is on recall or the false-positive rate."""
+        name, level = keyword_of(limit)
+        rate = level if name == "max_fpr" else 1 - level
+        if name not in ("max_fpr", "min_recall") or rate >= 1:
+            return None
+        request, n_limits = (
+            f"{limit} with confidence={limits.confidence:g}",
+            len(limits.constraints),
+        )
+        if n_limits > 1:
+            request += f" for {'both' if n_limits == 2 else 'all'} limits together"
+        if rate <= 0:
+            raise UnmetLimitError(f"no number of rows is enough for {request}")
+        return cls(request, name == "min_recall", rate, _risk_of_each(limits))
+
+    @property
+    def rows_needed(self) -> int:
+        """The least n for which even the most extreme of n scores keeps the promise."""
+        return max(1, math.ceil(math.log(self.risk) / math.log1p(-self.rate)))
+
+    def refusal(self, target: Target, found: int, in_all: str = "") -> UnmetLimitError:
+        """Return the error for a class with only ``found`` independent rows."""
+        what = "positives" if self.positive else "negatives"
+        what = what if target.subjects is None else f"groups with {what}"
+        own = target.weight_or_ones[target.y == self.positive]
+        is_thinned = target.subjects is None and found < np.count_nonzero(own)
+        why = " once copies and unequal weights are allowed for" if is_thinned else ""
+        return UnmetLimitError(
+            f"{self.request} needs at least {self.rows_needed} held-out {what}{in_all}, but there "
+            f"are {found}{why}"
+        )
+
+    def cuts(self, rows: Scored, cuts: Cuts, rng: np.random.Generator) -> Bools:
+        """Return the cuts that keep the promise."""
+        sample = independent_rows(rows[rows.y == self.positive], rng)[0]
+        size = int(sample.target.weight_or_ones.sum())
+        if size < self.rows_needed:
+            raise self.refusal(rows.target, size)
+        most = np.count_nonzero(bdtr(np.arange(1, size), size, self.rate) <= self.risk)
+        first_cut = np.searchsorted(-cuts.scores, -sample.scores) + 1
+        flagged = np.bincount(first_cut, sample.weight, cuts.size).cumsum()
+        return (size - flagged if self.positive else flagged) <= most
+
+
+def guarantee_split(
+    limits: Limits,
+    target: Target,
+    cv: Any = None,
+    X: Matrix = None,
+    share: float = HELD_OUT,
+    random_state: Any = None,
+) -> tuple[Indices, Indices, Target]:
+    """Return the rows to train on, those that test the limits, and the target of the latter.
+
+    It is a splitter's first split, or else holds out ``share`` of each class, or what it needs.
+    """
+    target = with_evidence(target, X)
+    codes, counted = clusters(target), target.weight_or_ones > 0
+    if cv is None or isinstance(cv, Integral):
+        shares = np.full(2, share)
+        for bound in filter(None, (_ClassRate.of(c, limits) for c in limits.constraints)):
+            found = np.unique(codes[counted & (target.y == bound.positive)]).size
+            if found < (total := math.ceil(round(bound.rows_needed / _MAX_HELD_OUT, 6))):
+                raise bound.refusal(target, found, f", so {total} with those to train on")
+            shares[int(bound.positive)] = max(share, bound.rows_needed / found)
+        train, test = holdout(target, shares, random_state)
+    else:
+        train, test = make_folds(cv, target, X=X)[0]
+        shared = np.arange(codes.size) if target.subjects is None else codes
+        if np.isin(shared[test], shared[train]).any():
+            raise ValueError("confidence needs a split that shares no row or group")
+    if not (varies(target.y, train) and varies(target.y, test)):
+        raise UnmetLimitError(
+            "confidence needs both classes among the training rows and among the held-out "
+            "rows, but one class has too few rows"
+        )
+    held = target.take(test)
+    if held.observation_weight is not None:  # what a row counts was held out as one, so is one
+        whole = np.maximum(held.observation_weight, held.weight_or_ones)
+        held = replace(held, observation_weight=whole)
+    return train, test, held
+
+
+def guaranteed_cuts(
+    limits: Limits,
+    rows: Scored,
+    cuts: Cuts,
+    allowed: Bools,
+    rng: np.random.Generator,
+    expected: float | None = None,
+) -> Bools:
+    """Return the allowed cuts of ``rows`` at which the limits all hold on new data.
+
+    ``expected`` is a threshold at which other rows had parity, and where its test then begins.
+    """
+    sample, weights = independent_rows(rows, rng)
+    both, first = Cuts([sample, rows], cuts.n_groups), None
+    tried = both.grid(CERTIFIED_STEPS)
+    if expected is not None:
+        tried = np.union1d(tried, cut := np.count_nonzero(both.scores > expected))
+        first = int(np.searchsorted(tried, cut))
+    counts, safe = both.counts(tried)[:, 0], allowed.copy()
+    for limit in limits.constraints:
+        if bound := _ClassRate.of(limit, limits):
+            safe &= bound.cuts(rows, cuts, rng)
+        else:
+            passed = certified(limit, counts, weights, _risk_of_each(limits), first)
+            safe &= np.isin(np.arange(cuts.size), tried[passed])
+    if not safe.any():
+        raise too_few_rows(limits, counts, weights, rows.y.size)
+    return safe
+
+
+def independent_rows(rows: Scored, rng: np.random.Generator) -> tuple[Scored, Floats]:
+    """Return independent rows, weighted by their counts, and what one weighs in each of 4 cells.
+
+    One row is drawn from each cluster. Unequal weights within a class are then removed by
+    rejection sampling, so that the counts are binomial.
+    """
+    target = with_evidence(rows.target)
+    order = rng.permutation(rows.y.size)
+    drawn = np.sort(order[np.unique(clusters(target)[order], return_index=True)[1]])
+    y, weight = rows.y[drawn], target.weight_or_ones[drawn]
+    each = weight
+    if target.observation_weight is not None and target.subjects is None:
+        each = target.observation_weight[drawn]
+    heaviest = np.array([each[y == c].max(initial=0) or each.max(initial=1) for c in (True, False)])
+    chance = np.minimum((each / heaviest[1 - y]).round(9), 1)
+    counts = rng.binomial(np.maximum(np.rint(weight / each), 1).astype(np.int64), chance)
+    group = None if rows.group is None else rows.group[drawn]
+    sample = Scored(Target(y, counts.astype(np.float64), sensitive=group), rows.scores[drawn])
+    return sample.counted(), np.tile(heaviest / heaviest.max(), 2)
+
+
+def too_few_rows(limits: Limits, counts: Floats, weights: Floats, n_rows: int) -> UnmetLimitError:
+    """Return the error for limits that no rule is shown to meet, given the rules' ``counts``."""
+    risk = _TYPICAL_RISK * _risk_of_each(limits)
+    needed = f"more than {1000 * n_rows:,}"
+    for factor in 2 ** np.arange(0.5, 10.25, 0.5):
+        p = np.max([p_values(c, factor * counts, weights) for c in limits.constraints], axis=0)
+        if p.min() <= risk:
+            needed = f"about {float(f'{factor * n_rows:.2g}'):,.0f}"
+            break
+    return UnmetLimitError(
+        f"no threshold meets {limits} with confidence={limits.confidence:g}: {n_rows:,} held-out "
+        f"rows are too few rows to show it, and at their rates it would take {needed}. Use more "
+        "rows or a better model, or relax a limit"
+    )
+
+
+def _risk_of_each(limits: Limits) -> float:
+    assert limits.confidence is not None
+    return (1 - limits.confidence) / len(limits.constraints)
 
 
 def certified(
@@ -60,7 +245,7 @@ def p_values(constraint: Constraint, counts: Floats, weights: Floats) -> Floats:
     """
     if not constraint.needs_groups:
         counts = counts.sum(axis=1, keepdims=True)
-    rates, slopes, near = _linearised(constraint, counts, weights)
+    rates, slopes, near = linearised(constraint, counts, weights)
     index, signs, bound = constraint.pieces(rates.shape[1])
     total = np.zeros(len(counts))
     for groups in index:
@@ -82,24 +267,11 @@ def p_values(constraint: Constraint, counts: Floats, weights: Floats) -> Floats:
     return total
 
 
-def _linearised(
-    constraint: Constraint, counts: Floats, weights: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Return the rates, their slopes in the counts of their own group, and where both are taken."""
-    near = counts + 0.5  # an empty cell would hide how much the others matter
-    slopes = []
-    for cell in np.eye(4):
-        step = _STEP * near * cell
-        high, low = (constraint.rates((near + sign * step) * weights) for sign in (1, -1))
-        slopes.append((high - low) / (2 * step.sum(axis=-1)))
-    return constraint.rates(near * weights), np.stack(slopes, axis=-1), near
-
-
 def _is_monotone(constraint: Constraint, counts: Floats, weights: Floats) -> bool:
     """Say whether flagging one more row moves the rate the same way, whatever its class."""
     if constraint.needs_groups:
         return False
-    slopes = _linearised(constraint, counts.sum(axis=1, keepdims=True), weights)[1]
+    slopes = linearised(constraint, counts.sum(axis=1, keepdims=True), weights)[1]
     moves = slopes[..., :2] - slopes[..., 2:]
     noise = _NOISE * np.abs(slopes).max(axis=-1, keepdims=True)
     return bool((moves >= -noise).all() or (moves <= noise).all())

@@ -3,26 +3,23 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, InitVar, dataclass
 from typing import Any
 
 import numpy as np
 
 from structperf._typing import Array, Bools, Floats, Indices
 from structperf.constraints import ROUNDING, AtLeast, AtMost, Constraint, Parity, as_constraints
-from structperf.decisions.cuts import Cuts, Scored
-from structperf.decisions.guarantees import certified
-from structperf.decisions.order_statistics import Guarantee, guaranteed_cuts, guarantees
+from structperf.decisions.cuts import Cuts
 from structperf.losses.base import Measure
 from structperf.losses.checks import check_number
+from structperf.losses.registry import get_measure
 from structperf.losses.table import ConfusionMeasure, ratio
-from structperf.metrics.threshold import threshold_at
+from structperf.metrics.threshold import check_limits, threshold_at
 
 # Tables are made for this many cuts and groups at a time, to bound the memory.
 _RUN = 1 << 16
-# With confidence, cuts are tried this finely; a finer step is well within the margin of error.
-CERTIFIED_STEPS = 300
 # The customary size below which a share says little: its standard error is near 0.1.
 _FEW_ROWS = 30
 # A rule that flags four negatives in five is hardly a classifier, nor one that finds 1 in 50.
@@ -51,16 +48,31 @@ def named_constraints(named: dict[str, float]) -> tuple[Constraint, ...]:
     return tuple(kinds[name[:3]](name[4:], level) for name, level in named.items())
 
 
+def keyword_of(limit: Any) -> tuple[str, float]:
+    """Return a limit as ``max_fpr``, ``min_recall`` or ``min_precision``; "" if it is none."""
+    if not isinstance(limit, AtLeast | AtMost) or limit.measure == "selection_rate":
+        return "", 0.0
+    name, is_floor = get_measure(limit.measure).name, isinstance(limit, AtLeast)
+    if name == "tnr" and is_floor:
+        return "max_fpr", 1 - limit.level
+    keyword = f"{'min' if is_floor else 'max'}_{'recall' if name == 'tpr' else name}"
+    return (keyword if keyword in ("max_fpr", "min_recall", "min_precision") else ""), limit.level
+
+
 @dataclass(frozen=True)
 class Limits:
-    """Constraints, the limits that have keywords of their own, and the confidence in them all."""
+    """Constraints, and the confidence in them all. Each keyword adds its constraint."""
 
     constraints: Sequence[Constraint] = ()
     confidence: float | None = None
-    named: dict[str, float] = field(default_factory=dict)
+    _: KW_ONLY
+    max_fpr: InitVar[float | None] = None
+    min_recall: InitVar[float | None] = None
+    min_precision: InitVar[float | None] = None
 
-    def __post_init__(self) -> None:
-        vars(self).update(constraints=as_constraints(self.constraints))
+    def __post_init__(self, *levels: Any) -> None:  # type: ignore[override]
+        named = named_constraints(check_limits(*levels))
+        vars(self).update(constraints=as_constraints(self.constraints) + named)
         if self.confidence is not None:
             check_number("confidence", self.confidence, 0, 1, closed="()")
             if not self:
@@ -70,15 +82,15 @@ class Limits:
                 )
 
     def __bool__(self) -> bool:
-        return bool(self.constraints or self.named)
+        return bool(self.constraints)
 
     def __str__(self) -> str:
-        return " and ".join(map(str, self.all))
+        return " and ".join(map(str, self.constraints))
 
     @property
-    def all(self) -> tuple[Constraint, ...]:
-        """Every limit as a constraint."""
-        return (*self.constraints, *named_constraints(self.named))
+    def named(self) -> dict[str, float]:
+        """The levels of the constraints that have a keyword, by that keyword."""
+        return {name: level for name, level in map(keyword_of, self.constraints) if name}
 
     @property
     def needs_groups(self) -> bool:
@@ -86,56 +98,12 @@ class Limits:
         return any(limit.needs_groups for limit in self.constraints)
 
     @property
-    def promises(self) -> list[Guarantee]:
-        """The guarantees of the limits on one class's rate, which order statistics give."""
-        assert self.confidence is not None
-        return guarantees(self.named, self.confidence, len(self.all) - len(self._rates))
-
-    @property
-    def _rates(self) -> set[str]:
-        return self.named.keys() & {"max_fpr", "min_recall"}
-
-    def guaranteed(
-        self, rows: Scored, cuts: Cuts, rng: np.random.RandomState, expected: float | None = None
-    ) -> Bools:
-        """Return the cuts of ``rows`` at which the limits all hold on new data."""
-        assert self.confidence is not None
-        promises = self.promises
-        allowed = guaranteed_cuts(promises, cuts.scores, rows.scores, rows.y, rows.unit, rng)
-        rest = {name: level for name, level in self.named.items() if name not in self._rates}
-        if tested := (*self.constraints, *named_constraints(rest)):
-            sample, weights = independent_rows(rows, rng)
-            both = Cuts([sample, *cuts.samples], cuts.n_groups)
-            tried = both.grid(CERTIFIED_STEPS)
-            first = None
-            if expected is not None:
-                tried = np.union1d(tried, cut := np.count_nonzero(both.scores > expected))
-                first = int(np.searchsorted(tried, cut))
-            counts = both.counts(tried)[:, 0]
-            risk = (1 - self.confidence) / (len(promises) + len(tested))
-            passed = np.all(
-                [certified(limit, counts, weights, risk, first) for limit in tested], axis=0
-            )
-            allowed &= np.isin(np.arange(cuts.size), tried[passed])
-        return allowed
+    def pooled(self) -> Limits:
+        """The limits that compare no groups, with no confidence."""
+        return Limits([limit for limit in self.constraints if not limit.needs_groups])
 
 
-def independent_rows(rows: Scored, rng: np.random.RandomState) -> tuple[Scored, Floats]:
-    """Return rows to count, one from each unit, and what one weighs as a tp, fp, fn and tn."""
-    weights = np.ones(2)
-    if rows.weight is not None:
-        by_class = [np.unique(rows.weight[rows.y == c]) for c in (True, False)]
-        if any(distinct.size > 1 for distinct in by_class):
-            raise ValueError(
-                "confidence counts independent rows, so sample_weight must be the same for all "
-                "rows of a class"
-            )
-        weights = np.array([distinct.max(initial=0) or 1.0 for distinct in by_class])
-    sample = Scored(rows.y, rows.scores, group=rows.group)
-    if rows.unit is not None:
-        order = rng.permutation(rows.y.size)
-        sample = sample[order[np.unique(rows.unit[order], return_index=True)[1]]]
-    return sample, np.tile(weights / weights.max(), 2)
+NO_LIMITS = Limits()
 
 
 def violation(constraints: Sequence[Constraint], counts: Floats) -> Floats:
@@ -146,21 +114,20 @@ def violation(constraints: Sequence[Constraint], counts: Floats) -> Floats:
     return np.where(worst > ROUNDING, worst, 0.0)
 
 
-def cuts_within(
-    constraints: Sequence[Constraint], cuts: Cuts, allowed: Bools, behind: Sequence[Constraint] = ()
-) -> Bools:
-    """Return the allowed cuts at which the limits hold in hard counts; there must be one.
+def tables_of(cuts: Cuts, candidates: Indices) -> Iterator[Floats]:
+    """Yield the tables of the candidates, some at a time."""
+    return map(cuts.counts, np.array_split(candidates, 1 + candidates.size * cuts.n_groups // _RUN))
 
-    ``behind`` are the limits that ``allowed`` stands for, which an error names too.
-    """
+
+def cuts_within(constraints: Sequence[Constraint], cuts: Cuts, allowed: Bools) -> Bools:
+    """Return the allowed cuts at which the limits hold in hard counts; there must be one."""
     if not constraints:
         return allowed
     candidates = np.flatnonzero(allowed)
-    runs: list[Indices] = np.array_split(candidates, 1 + candidates.size * cuts.n_groups // _RUN)
-    missed = np.concatenate([violation(constraints, cuts.counts(run)) for run in runs])
+    missed = np.concatenate([violation(constraints, c) for c in tables_of(cuts, candidates)])
     if missed.min() > 0:
         nearest = candidates[[missed.argmin()]]
-        error = out_of_reach([*constraints, *behind], cuts.counts(nearest)[0])
+        error = out_of_reach(constraints, cuts.counts(nearest)[0])
         error.violation, error.threshold = missed.min(), threshold_at(cuts.scores, nearest[0])
         raise error
     within = np.zeros(cuts.size, dtype=bool)
@@ -180,18 +147,10 @@ def out_of_reach(constraints: Sequence[Constraint], nearest: Floats) -> UnmetLim
     return UnmetLimitError(f"no threshold meets {wanted}{both}: the nearest has {reached}")
 
 
-def too_few_rows(limits: Limits, n_rows: int) -> UnmetLimitError:
-    """Return the error for limits that hold on the held-out rows, but not by a safe margin."""
-    return UnmetLimitError(
-        f"no threshold meets {limits} with confidence={limits.confidence:g}: {n_rows} held-out "
-        "rows are too few rows to show it. Use more rows or a better model, or relax a limit"
-    )
-
-
-def is_extreme(counts: Floats) -> bool:
-    """Say whether a rule, given its G × 4 table, flags nearly everyone or nearly no one."""
-    tp, fp, fn, tn = counts.sum(axis=0)
-    return bool(ratio(fp, fp + tn) >= _NEARLY_ALL or ratio(tp, tp + fn) < _NEARLY_NONE)
+def is_extreme(counts: Floats) -> Bools:
+    """Say whether rules, given their G × 4 tables, flag nearly everyone or nearly no one."""
+    tp, fp, fn, tn = np.moveaxis(counts.sum(axis=-2), -1, 0)
+    return (ratio(fp, fp + tn) >= _NEARLY_ALL) | (ratio(tp, tp + fn) < _NEARLY_NONE)
 
 
 def may_be_extreme(measure: Measure, limits: Limits) -> bool:
@@ -220,10 +179,11 @@ def warn_about(
     if not may_be_extreme(measure, limits):
         return
     flagged, n_rows = counts[:, :2].sum(), counts.sum()
-    # A few rows are what max_fpr or a measure of money is meant to flag.
-    meant = not limits.constraints and (limits.named or measure.needs_amount)
-    if flagged in (0, n_rows) or (is_extreme(counts) and not meant):
-        who = "everyone" if 2 * flagged > n_rows else "no one"
+    is_most, named = 2 * flagged > n_rows, limits.named
+    # A rule-out test is meant to flag most rows, and an alarm or a measure of money few.
+    is_meant = "min_recall" in named if is_most else "max_fpr" in named or measure.needs_amount
+    if flagged in (0, n_rows) or (is_extreme(counts) and (limits.needs_groups or not is_meant)):
+        who = "everyone" if is_most else "no one"
         if flagged not in (0, n_rows):
             who = f"nearly {who} ({flagged / n_rows:.1%} of the rows)"
         advice = (

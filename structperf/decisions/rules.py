@@ -12,9 +12,21 @@ from structperf.decisions.calibration import IDENTITY, Calibration, softmax
 
 if TYPE_CHECKING:
     from structperf.losses.money import MoneyMeasure
+    from structperf.losses.target import Target
 
 # Just past the logarithm of the smallest double, so 0 and 1 stay in order and finite.
 MAX_LOG_ODDS = 750.0
+
+
+@dataclass(frozen=True)
+class HeldOutLimit:
+    """A limit's value on scores that the model did not train on, with its 95% interval."""
+
+    limit: str
+    value: float
+    low: float
+    high: float
+    met: bool
 
 
 class Rule:
@@ -99,6 +111,13 @@ class Threshold(Rule):
             raise ValueError("a threshold has one cut, or one for each group")
         if np.isnan(self.cut).any():
             raise ValueError("a threshold's cut must not be NaN")
+
+    @classmethod
+    def for_measure(cls, measure: Any, target: Target, cut: Any = 0.0, **fields: Any) -> Threshold:
+        """Return a threshold that reads the rows' money if the measure does."""
+        if target.money is not None and measure.needs_amount:
+            fields |= {"measure": measure, "needs_cost": target.money.cost is not None}
+        return cls(cut, **fields)
 
     @property
     def needs(self) -> tuple[str, ...]:

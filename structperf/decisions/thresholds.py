@@ -27,7 +27,7 @@ PLUG_IN = CutDefaults(goal="f1", goal_in_band="recall", cuts_at_depth=True)
 
 
 class Aim(NamedTuple):
-    """Flag ``share`` of the weight if it is given, else make ``goal`` best; within ``limits``."""
+    """Flag ``share`` of the weight, or else make ``goal`` best within the measure's ``limits``."""
 
     goal: Measure
     limits: dict[str, float]
@@ -43,21 +43,20 @@ def aim_of(
 ) -> Aim:
     """Return what a cut should do for the measure.
 
-    A measure of an order or of probabilities is the same at every cut. It gets the cut that the
-    user's ``limits`` point to, or else its own, or else that of the estimator's default goal.
+    A measure of an order or of probabilities is the same at every cut. It gets its top k, or the
+    cut that the user's ``limits`` (by keyword) point to, or its own, or the estimator's default.
     """
     point, limits = measure.operating_point(), limits or {}
+    own = {name: level for name, level in point.limits.items() if name not in limits}
     if point.goal is not None or measure.kind == "labels":
-        return Aim(point.goal or measure, {**point.limits, **limits})
-    if not limits:
-        count = point.depth if defaults.cuts_at_depth else point.selected
-        if count is not None:
-            return Aim(get_measure("recall"), {}, count(n_rows, n_positives) / n_rows)
-        if point.band is not None:
-            return Aim(get_measure(defaults.goal_in_band), point.limits)
-        limits = point.limits
-    if limits:
-        return Aim(get_measure("precision" if set(limits) == {"min_recall"} else "recall"), limits)
+        return Aim(point.goal or measure, own)
+    if (count := point.depth if defaults.cuts_at_depth else point.selected) is not None:
+        return Aim(get_measure("recall"), {}, count(n_rows, n_positives) / n_rows)
+    if not limits and point.band is not None:
+        return Aim(get_measure(defaults.goal_in_band), own)
+    if pointed := limits or own:
+        goal = "precision" if set(pointed) == {"min_recall"} else "recall"
+        return Aim(get_measure(goal), {} if limits else own)
     return Aim(get_measure("error" if measure.kind == "probabilities" else defaults.goal), {})
 
 
@@ -73,10 +72,10 @@ def operating_threshold(
 ) -> float:
     """Return the score above which to predict a positive. O(n).
 
-    ``limits`` are the user's ``max_fpr``, ``min_recall`` and ``min_precision``, and ``allowed``
-    marks the cuts that anything else leaves. ``n_rows`` is what a count ``k`` is out of, if not
-    the weight of the curve. If the measure's own limit is out of reach, the cut nearest to it is
-    taken, with a warning unless ``warn`` is false.
+    ``allowed`` marks the cuts that the user's limits leave, and ``limits`` is as in
+    :func:`aim_of`. ``n_rows`` is what a count ``k`` is out of, if not the weight of the curve. If
+    the measure's own limit is out of reach, the cut nearest to it is taken, with a warning unless
+    ``warn`` is false.
     """
     total = float(curve.tp[-1] + curve.fp[-1])
     n_rows = total if n_rows is None else n_rows
@@ -84,9 +83,8 @@ def operating_threshold(
     try:
         within = allowed_cuts(curve, **aim.limits)
     except ValueError as error:
-        within = allowed_cuts(curve, **(limits or {}))  # raises if it is the user's that is missed
         # The measure is defined all the same, and precision is the one limit that can be missed.
-        aim = Aim(get_measure("precision"), {})
+        aim, within = Aim(get_measure("precision"), {}), allowed_cuts(curve)
         if warn:
             warnings.warn(f"{error}, so the cut is put as near to it as it can be", stacklevel=2)
     if allowed is not None:
@@ -99,7 +97,7 @@ def operating_threshold(
     return threshold_at(curve.score, int(np.where(within, miss, np.inf).argmin()))
 
 
-def closed_form(measure: Measure, share: float) -> float:
+def closed_form_threshold(measure: Measure, share: float) -> float:
     """Return the best threshold on true probabilities, where positives make up ``share``."""
     if (break_even := getattr(measure, "break_even", None)) is not None:
         return float(break_even)

@@ -1,23 +1,108 @@
-"""The best rule for a bare matrix of probabilities."""
+"""The one way to choose a rule, for any kind of target."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from structperf._lazy import gathered
-from structperf._typing import Matrix
+from structperf._typing import Array, Floats, Matrix
+from structperf.decisions.binary import ThresholdSearch
+from structperf.decisions.calibrating import platt
 from structperf.decisions.classes import class_rule, cut_points
+from structperf.decisions.cuts import Scored
 from structperf.decisions.labels import label_rule
-from structperf.decisions.rules import ClassRule, CutPoints, Rule, checked_table
+from structperf.decisions.limits import NO_LIMITS, Limits
+from structperf.decisions.rules import ClassRule, CutPoints, Rule, Threshold, checked_table
+from structperf.decisions.thresholds import PLUG_IN, CutDefaults, closed_form_threshold
 from structperf.losses.base import Measure
 from structperf.losses.registry import get_measure
 from structperf.losses.target import Target
 from structperf.losses.tasks import for_task, serves
 from structperf.metrics import inputs
+
+# A model whose AUC on its training rows is this far above the held-out one has memorised them, so
+# their counts say nothing about a limit.
+_MEMORISED = 0.05
+
+
+def fit_rule(
+    measure: Measure,
+    target: Target,
+    scores: Matrix,
+    *,
+    probabilities: bool = False,
+    limits: Limits = NO_LIMITS,
+    defaults: CutDefaults = PLUG_IN,
+    groups: Array | None = None,
+    closed_form: bool = False,
+    training: tuple[Target, Floats] | None = None,
+    n_rows: float | None = None,
+    middles: Floats | None = None,
+    random_state: Any = None,
+) -> Rule:
+    """Return the rule that serves a measure best on checked scores of rows that were held out.
+
+    Parameters
+    ----------
+    limits : Limits
+        For two classes. They are met with a margin, or with their confidence.
+    groups : ndarray, optional
+        The names of the target's sensitive groups, if each is to get its own threshold.
+    closed_form : bool
+        Whether to trust the probabilities, and take the rule of least expected cost.
+    training : (Target, ndarray), optional
+        The rows that the model was fitted on and their scores, where the limits are to hold too.
+    n_rows : float, optional
+        What a count ``k`` is out of, if not the weight of the target.
+    middles : ndarray, optional
+        Where to round one score a row to ordered classes, if not between their codes.
+    """
+    if target.y.ndim == 1 and target.y.dtype == bool and np.ndim(scores) == 1:
+        rule = Threshold.for_measure(measure, target, probabilities=probabilities)
+        if closed_form:
+            share = float(np.average(target.y, weights=target.weight))
+            # Reweighting for a prior leaves rounding in its last digits.
+            return replace(rule, cut=np.float64(closed_form_threshold(measure, round(share, 14))))
+        if rule.measure is not None and not probabilities:
+            line: Any = platt(target, scores)
+            rule = replace(rule, slope=float(line.slope[0]), offset=float(line.offset[0]))
+        rows, also = scored_by(rule, target, scores), None
+        if training is not None and limits and limits.confidence is None:
+            also = scored_by(rule, *training)
+            also = also if _auc(also) - _auc(rows) < _MEMORISED else None
+        search = ThresholdSearch(measure, rows, defaults, limits, also, n_rows)
+        cut = search.threshold(groups is not None, random_state)
+        if probabilities and rule.measure is None and search.cuts.scores[-1] > 0:
+            cut = np.clip(cut, 0, 1)  # past the last score, stay a probability
+        # A Python float would be rounded when a user compares it with float32 probabilities.
+        return replace(rule, cut=np.asarray(cut, dtype=np.float64)[()], groups=groups)
+    if closed_form:
+        return _least_cost_rule(measure, target)
+    if target.weight is not None and not target.weight.all():
+        kept = np.flatnonzero(target.weight)
+        target, scores = target.take(kept), scores[kept]
+    if target.y.ndim == 2:
+        return label_rule(measure, target, scores, probabilities)
+    if scores.ndim == 2:
+        return class_rule(measure, target, scores, probabilities)
+    if not np.isfinite(scores).all():
+        raise ValueError("scores contain infinity, which has no place among ordered classes")
+    start = None if middles is None else np.sort(middles)
+    return CutPoints(cut_points(measure, target, scores, start))
+
+
+def scored_by(rule: Threshold, target: Target, scores: Floats) -> Scored:
+    """Return the rows with the values that the rule compares with its cut."""
+    if rule.measure is None or target.money is None:
+        return Scored(target, scores)
+    compared = rule.compared(scores, target.money.amount, target.money.cost)
+    return Scored(target, compared, rule.measure.earnings(target.y, target.money))
 
 
 def best_rule(
@@ -47,7 +132,8 @@ def best_rule(
     sample_weight : array-like of shape (n,), optional
         Weights act as repeated rows.
     classes : array-like of shape (K,), optional
-        The class of each column. By default those in ``y_true``, sorted, or else 0 to K − 1.
+        The class of each column. By default a frame's column names, if they are the classes; else
+        those in ``y_true``, sorted, or 0 to K − 1. A frame is read by name, here and by the rule.
     probabilities : bool
         False if the scores are margins, such as a ``decision_function``'s.
 
@@ -76,41 +162,34 @@ def best_rule(
     else:
         table = checked_table(scores, probabilities)
         width = table.shape[1]
+    columns = _column_names(scores)
     if is_labels:
+        labels = _column_names(y_true)
+        if columns is not None and labels is not None and set(columns) == set(labels):
+            y_true = y_true[columns.tolist()]
         y = inputs.as_indicator("y_true", y_true)
         if y.shape != table.shape:
             raise ValueError(f"scores must have the shape of y_true, {y.shape}, got {table.shape}")
         names = np.arange(y.shape[1])
     else:
-        y, names = _class_codes(inputs.as_column("y_true", y_true, table.shape[0]), classes, width)
+        labels = inputs.as_column("y_true", y_true, table.shape[0])
+        if columns is not None and (named := _classes_of(columns, labels, classes)) is not None:
+            classes = named if classes is None else np.asarray(classes)
+            order = pd.Index(named).get_indexer(classes)
+            table, columns = table[:, order], columns[order]
+        y, names = _class_codes(labels, classes, width)
     target = Target(y, inputs.as_weights(sample_weight, y.shape[0]), n_classes=names.size)
     middles = names[:-1] / 2 + names[1:] / 2 if is_vector and names.dtype.kind in "iuf" else None
-    return tuned_rule(measure, target, table, probabilities, middles)
+    rule: Any = fit_rule(measure, target, table, probabilities=probabilities, middles=middles)
+    return rule if columns is None else replace(rule, columns=columns)
 
 
-def tuned_rule(
-    measure: Any, target: Target, scores: Matrix, probabilities: bool, middles: Any = None
-) -> Rule:
-    """Do what :func:`best_rule` does, on checked rows.
-
-    ``middles`` are where to round one score a row to classes, if not between their codes.
-    """
-    if target.weight is not None and not target.weight.all():
-        rows = np.flatnonzero(target.weight)
-        target = Target(target.y[rows], target.weight[rows], n_classes=target.n_classes)
-        scores = scores[rows]
-    if target.y.ndim == 2:
-        return label_rule(measure, target, scores, probabilities)
-    if scores.ndim == 2:
-        return class_rule(measure, target, scores, probabilities)
-    if not np.isfinite(scores).all():
-        raise ValueError("scores contain infinity, which has no place among ordered classes")
-    return CutPoints(
-        cut_points(measure, target, scores, None if middles is None else np.sort(middles))
-    )
+def _auc(rows: Scored) -> float:
+    rows = rows.counted()
+    return get_measure("auc").score(rows.y, rows.scores, rows.weight)
 
 
-def closed_form_rule(measure: Any, target: Target) -> ClassRule:
+def _least_cost_rule(measure: Any, target: Target) -> ClassRule:
     """Return the rule of least expected cost, which is the best on true probabilities."""
     costs = None
     if target.y.ndim == 1:
@@ -120,6 +199,21 @@ def closed_form_rule(measure: Any, target: Target) -> ClassRule:
     if costs is None:
         raise ValueError(f"{measure.name} has no closed-form rule here; use rule='search'")
     return ClassRule(np.zeros(len(costs)), costs, probabilities=True)
+
+
+def _column_names(table: Any) -> Array | None:
+    names = list(getattr(table, "columns", ()))
+    is_named = names and all(map(np.isscalar, names)) and len(set(names)) == len(names)
+    return np.array(names, dtype=object) if is_named else None
+
+
+def _classes_of(columns: Array, labels: Array, classes: ArrayLike | None) -> Array | None:
+    """Return the class that each column is named for; None if the names are not the classes'."""
+    known = pd.unique(labels if classes is None else np.asarray(classes)).tolist()
+    by_text = {str(name): name for name in known}
+    named = [by_text.get(str(name), name) for name in columns.tolist()]
+    is_match = set(known) <= set(named) and (classes is None or len(known) == len(named))
+    return np.array(named, dtype=object) if is_match else None
 
 
 def _class_codes(labels: Any, classes: ArrayLike | None, width: int | None) -> tuple[Any, Any]:

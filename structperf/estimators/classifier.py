@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
+from structperf._typing import Floats, Indices
 from structperf.constraints import group_counts
+from structperf.decisions.cross_fit import Trained, fit_within
+from structperf.decisions.cuts import Scored
 from structperf.decisions.limits import Limits, may_be_extreme, warn_about
 from structperf.estimators.measured import MeasureClassifier
 from structperf.estimators.structural import StructuralMixin
@@ -18,7 +23,6 @@ from structperf.losses.target import Target
 from structperf.solvers.problem import DataProblem
 from structperf.surrogates import Fit, Surrogate
 from structperf.training import Model, Task, task_for
-from structperf.training.limits import LimitedTask
 
 
 class StructuralClassifier(StructuralMixin, MeasureClassifier):
@@ -45,13 +49,47 @@ class StructuralClassifier(StructuralMixin, MeasureClassifier):
         target = self._with_groups(target, limits, sensitive_features)
         return task_for(self.task_, loss, self.fit_intercept, limits), target
 
-    def _without_held_out(self, task: Task, target: Target) -> Target:
-        """Return the target for choosing a model's form: the rows that test limits weigh 0."""
-        if not isinstance(task, LimitedTask) or not (held := task.held_out(target)).any():
-            return target
-        return replace(
-            target, weight=np.where(held, 0.0, 1.0 if target.weight is None else target.weight)
-        )
+    def _fit_within(
+        self,
+        task: Task,
+        loss: Measure,
+        target: Target,
+        fit: Callable[[Any, Task, Indices | None], Callable[[], Floats]],
+    ) -> Self:
+        """Fit, and move the cut to where any limits hold on new rows.
+
+        ``fit(estimator, task, rows)`` fits on those rows, or all, and returns a function that gives
+        all rows' scores for the positive class.
+        """
+        limits, flags = Limits(self.constraints, self.confidence), None
+        if not limits:
+            scores = fit(self, task, None)
+        else:
+
+            def train(rows: Indices | None, aim: Limits) -> Trained[Any]:
+                twin = copy.copy(self)
+                if rows is not None and limits.confidence is None:  # a fold starts from nothing
+                    vars(twin).update(warm_start=False, verbose=False)
+                found = fit(twin, replace(task, limits=aim), rows)
+                return Trained((twin, found), found(), getattr(twin, "threshold_", 0.0))
+
+            (twin, scores), rule, held_out = fit_within(train, loss, target, limits)
+            vars(self).update(vars(twin), held_out_=held_out)
+            flags = Scored.of(loss, target, scores()).flagged(rule.cut)
+            if loss.needs_amount:
+                self.threshold_ = rule.cut
+            else:
+                self._move_cut(self._oriented(rule.cut))
+        if self.task_ == "binary" and may_be_extreme(loss, limits):
+            if flags is None:
+                flags = Scored.of(loss, target, scores()).flagged(getattr(self, "threshold_", 0.0))
+            counted = None if target.weight is None else np.sign(target.weight)
+            counts = group_counts(target.y, flags, target.sensitive, counted)
+            warn_about(loss, counts, limits, getattr(self, "groups_", ()), stacklevel=5)
+        return self
+
+    def _move_cut(self, by: float) -> None:
+        self.intercept_ = self.intercept_ - by
 
     def _fit_task(
         self,
@@ -68,21 +106,7 @@ class StructuralClassifier(StructuralMixin, MeasureClassifier):
             self.__dict__.pop("threshold_", None)
         else:
             self.threshold_ = model.threshold
-        self._warn_about_flags(rows, model)
         return self._oriented_model(model), fit
-
-    def _warn_about_flags(self, rows: DataProblem, model: Model) -> None:
-        """Warn of a model that flags everyone or no one, and of groups too small to judge."""
-        loss: Any = rows.loss
-        limits, target = Limits(self.constraints), rows.target
-        if self.task_ != "binary" or not may_be_extreme(loss, limits):
-            return
-        scores = rows.scores(np.append(model.coef, model.intercept))
-        if model.threshold is not None:
-            scores = loss.priority(scores, target.money) - model.threshold
-        counted = None if target.weight is None else np.sign(target.weight)
-        counts = group_counts(target.y, scores > 0, target.sensitive, counted)
-        warn_about(loss, counts, limits, getattr(self, "groups_", ()), stacklevel=6)
 
     def _oriented_model(self, model: Model) -> Model:
         """Turn a model for ``pos_label_`` into one for ``classes_[1]``, or back."""

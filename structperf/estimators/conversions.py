@@ -10,9 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import isotonic_regression
 
 from structperf._typing import Floats, Matrix
+from structperf.decisions.calibrating import isotonic
+from structperf.decisions.evidence import with_evidence
 from structperf.estimators.erm import ERMClassifier
 from structperf.estimators.measured import class_column
 from structperf.estimators.plugin import PlugInClassifier
@@ -21,7 +22,6 @@ from structperf.estimators.wrapper import WrappingClassifier
 from structperf.losses.base import Measure
 from structperf.losses.table import ratio
 from structperf.losses.target import Target
-from structperf.metrics.threshold import weighted_curve
 
 
 def _or_default(ranker: Any) -> Any:
@@ -137,18 +137,8 @@ class CalibratedRanker(WrappingClassifier):
         sample = self._check_sample(X, target, groups)
         self.estimator_ = self._fit_estimator(sample)
         rows, scores = self._held_out_scores(sample)
-        if not np.isfinite(scores).all():
-            raise ValueError("the ranker returned infinite scores, which cannot be interpolated")
-        # IsotonicRegression merges scores closer than 1e-15, so it depends on their scale.
-        held = target.take(rows)
-        curve = weighted_curve(held.y, scores, held.weight)
-        pos, neg = np.diff(curve.tp, prepend=0)[::-1], np.diff(curve.fp, prepend=0)[::-1]
-        kept = pos + neg > 0  # a weight may vanish beside the running sum
-        mass = (pos + neg)[kept]
-        fitted = isotonic_regression(pos[kept] / mass, weights=mass)
-        ends = np.union1d(fitted.blocks[:-1], fitted.blocks[1:] - 1)
-        self.knots_ = curve.score[::-1][kept][ends]
-        self.probabilities_ = np.clip(fitted.x[ends], 0, 1)
+        fitted: Any = isotonic(with_evidence(target, X).take(rows), scores)
+        self.knots_, self.probabilities_ = fitted.knots, fitted.levels
         return self
 
     def predict_proba(self, X: Matrix) -> Floats:

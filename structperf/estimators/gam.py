@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_consistent_length
 
 from structperf._lazy import gathered
-from structperf._typing import Floats, Matrix
+from structperf._typing import Floats, Indices, Matrix
 from structperf.additive.calibration import calibrate, probabilities
 from structperf.additive.design import Design
 from structperf.estimators.base import BinaryClassifier
@@ -19,7 +21,7 @@ from structperf.losses.base import Measure
 from structperf.solvers.problem import MemoryProblem
 from structperf.solvers.search import Solver
 from structperf.surrogates import Fit, Surrogate
-from structperf.training import Model
+from structperf.training import Model, Task
 
 
 class _TermScores(BinaryClassifier):
@@ -134,14 +136,28 @@ class StructGAM(AdditiveMixin, StructuralClassifier, _TermScores):
         columns = self._columns(X, reset=True)
         loss, target = self._check_target(loss, *gathered(y, sample_weight, amount, cost))
         task, target = self._task(loss, target, sensitive_features)
-        with self._designed(columns, target, self._without_held_out(task, target)) as design:
-            rows = MemoryProblem(design.block, loss, task.trains_intercept(loss), target)
-            start = design.start[0] if self.task_ == "binary" else design.start
-            w = start[: rows.n_features] if start.ndim == 1 else np.empty(0)
-            previous = Fit("", w, logistic=start)
-            model, _ = self._fit_task(task, rows, self.C, self.surrogate, previous)
-            self._keep(design, model)
-        return self
+
+        def fit(gam: Self, task: Task, some: Indices | None) -> Callable[[], Floats]:
+            part, seen, measure = columns, target, loss
+            if some is not None:
+                part, seen = columns.take(some), target.take(some)
+                measure = loss.for_subsample(sum(seen.class_sizes) / sum(target.class_sizes))
+            with gam._designed(part, seen, seen) as design:
+                rows = MemoryProblem(design.block, measure, task.trains_intercept(loss), seen)
+                start = design.start[0] if self.task_ == "binary" else design.start
+                w = start[: rows.n_features] if start.ndim == 1 else np.empty(0)
+                previous = Fit("", w, logistic=start)
+                model, _ = gam._fit_task(task, rows, self.C, self.surrogate, previous)
+                gam._keep(design, model)
+            gam.loss_ = loss
+            return lambda: gam._oriented(gam._sum_of_terms(X)[:, 0])
+
+        check_consistent_length(X, target.y)
+        return self._fit_within(task, loss, target, fit)
+
+    def _move_cut(self, by: float) -> None:
+        super()._move_cut(by)
+        self.calibration_[1] += self.calibration_[0] * by
 
     def predict_proba(self, X: Matrix) -> Floats:
         """Return calibrated probabilities: one for each of ``classes_``, or for each label.

@@ -172,8 +172,8 @@ class MeasureClassifier(BinaryClassifier):
         """Return the target with the groups that the limits compare, and set ``groups_``."""
         if limits and self.task_ != "binary":
             raise ValueError(
-                f"a limit such as {limits.all[0]} needs two classes and a measure of two, such as "
-                "f1; for one class against the rest, pass y == label"
+                f"a limit such as {limits.constraints[0]} needs two classes and a measure "
+                "of two, such as f1; for one class against the rest, pass y == label"
             )
         if not limits.needs_groups:
             self.__dict__.pop("groups_", None)

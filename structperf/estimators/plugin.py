@@ -8,19 +8,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from structperf._typing import Array, Floats, Matrix
 from structperf.constraints import group_codes, group_counts
-from structperf.decisions.binary import group_thresholds, limited_threshold
 from structperf.decisions.classes import has_lost_class, value_of
+from structperf.decisions.evidence import with_evidence, with_prior
+from structperf.decisions.guarantees import guarantee_split
 from structperf.decisions.held_out import weight_keywords
 from structperf.decisions.limits import Limits, warn_about
-from structperf.decisions.order_statistics import check_equal_weights, guarantee_split
+from structperf.decisions.margins import held_out_limits
 from structperf.decisions.rules import Rule, are_probabilities, log_odds
-from structperf.decisions.thresholds import PLUG_IN, CutDefaults, closed_form
-from structperf.decisions.tuning import closed_form_rule, tuned_rule
+from structperf.decisions.thresholds import PLUG_IN, CutDefaults
+from structperf.decisions.tuning import fit_rule, scored_by
 from structperf.estimators.plugin_scores import PlugInScores, positive_share
 from structperf.estimators.transaction import all_or_nothing
 from structperf.estimators.wrapper import Sample
@@ -28,7 +28,6 @@ from structperf.losses import checks
 from structperf.losses.base import Measure
 from structperf.losses.money import as_money
 from structperf.losses.registry import get_measure
-from structperf.metrics.threshold import check_limits
 
 _GROUP = {"sensitive_features": True}
 # A fit with class weights must better the held-out measure by this share, as less may be chance.
@@ -242,18 +241,19 @@ class PlugInClassifier(PlugInScores):
         return hasattr(self, "threshold_") or hasattr(self, "rule_")
 
     def _check_parameters(self) -> Limits:
-        named = check_limits(self.max_fpr, self.min_recall, self.min_precision)
+        named = {name: getattr(self, name) for name in ("max_fpr", "min_recall", "min_precision")}
+        limits = Limits(self.constraints, self.confidence, **named)
         if self.prior is not None:
             checks.check_number("prior", self.prior, 0, 1, closed="()")
         checks.check_number("holdout", self.holdout, 0, 1, closed="()")
         if self.rule not in ("search", "closed_form"):
             raise ValueError(f"rule must be 'search' or 'closed_form', got {self.rule!r}")
-        if self.rule == "closed_form" and (named or self.constraints or self.confidence):
+        if self.rule == "closed_form" and limits:
             raise ValueError("limits and confidence need rule='search'")
         self.loss_ = get_measure(self.loss)
         self._check_estimator()
         self._check_probabilities()
-        return Limits(self.constraints, self.confidence, named)
+        return limits
 
     def _fit_rule(self, measure: Any, sample: Sample) -> None:
         target = sample.target
@@ -266,13 +266,15 @@ class PlugInClassifier(PlugInScores):
             )
         rows, scores = self._fit_and_score(sample)
         if self.rule == "closed_form":
-            self.rule_ = closed_form_rule(measure, target)
+            self.rule_ = fit_rule(measure, target, scores, closed_form=True)
             return
         # A regressor that was fitted beforehand predicts the classes' own values, not their codes.
         values = self.classes_ if self._is_prefit and self.classes_.dtype.kind in "iuf" else None
         middles = None if values is None else values[:-1] / 2 + values[1:] / 2
         held_out = target.take(rows)
-        self.rule_ = tuned_rule(measure, held_out, scores, self._has_probabilities(), middles)
+        self.rule_ = fit_rule(
+            measure, held_out, scores, probabilities=self._has_probabilities(), middles=middles
+        )
         if self._may_reweight(sample) and has_lost_class(held_out, scores):
             self._try_balanced(
                 measure, sample, value_of(measure, held_out, self.rule_.predict(scores))
@@ -291,49 +293,44 @@ class PlugInClassifier(PlugInScores):
         balanced = sample._replace(target=replace(target, weight=weight))
         rows, scores = self._held_out_scores(balanced)
         held_out = target.take(rows)
-        rule = tuned_rule(measure, held_out, scores, are_probabilities(scores))
+        rule = fit_rule(measure, held_out, scores, probabilities=are_probabilities(scores))
         gain = value_of(measure, held_out, rule.predict(scores)) - to_beat
         if gain > _CLEARLY_BETTER * abs(to_beat):
             self.estimator_, self.rule_ = self._fit_estimator(balanced), rule
             self.class_weight_ = class_weight
 
     def _fit_threshold(self, measure: Any, sample: Sample, limits: Limits) -> None:
-        target, rng = sample.target, check_random_state(self.random_state)
-        n_rows, share = sum(target.class_sizes), self.prior
+        target = with_evidence(replace(sample.target, subjects=sample.units), sample.X)
+        n_rows, share, split, held = sum(target.class_sizes), self.prior, None, None
         if measure.kind == "scores":
             measure.check_size(n_rows)
-        split = None
-        if limits.confidence is not None:
-            check_equal_weights(limits.promises, target.y, target.weight)
-            if not self._is_prefit:  # the guarantee is about one model, which is not fitted again
-                split = guarantee_split(
-                    limits.promises, self.cv, sample.X, target, sample.units, self.holdout, rng
-                )
-                share = share or positive_share(target)
+        if limits.confidence is not None and not self._is_prefit:
+            # The guarantee is about one model, which is not fitted again.
+            options = self.cv, sample.X, self.holdout, self.random_state
+            train, test, held = guarantee_split(limits, target, *options)
+            split, share = (train, test), share or positive_share(target)
         rows, scores = self._fit_and_score(sample, split)
-
-        held_out, training = self._scored(sample, rows, scores, share), None
-        # Under a prior, the counts of the training rows stand for nothing.
-        if limits.constraints and not self._is_prefit and self.prior is None:
-            fitted = self._model_scores(self.estimator_, sample.X)
-            training = self._scored(sample, np.arange(fitted.size), fitted)
+        held, scores = with_prior(held or target.take(rows), share), self._corrected(scores)
+        training = None
+        if limits and split is None and not self._is_prefit:
+            fitted = self._corrected(self._model_scores(self.estimator_, sample.X))
+            training = with_prior(target, share), fitted
         by_group = limits.needs_groups and self.threshold_by_group
-        if self.rule == "closed_form":
-            threshold: Any = closed_form(measure, self.prior or positive_share(target))
-        else:
-            search = group_thresholds if by_group else limited_threshold
-            threshold = search(
-                measure, held_out, PLUG_IN, limits, also=training, n_rows=n_rows, random_state=rng
-            )
-        seen = training or held_out
-        if self._has_probabilities() and not measure.needs_amount:
-            # Past the last score, stay a probability.
-            positive = min(held_out.scores.min(), seen.scores.min()) > 0
-            threshold = np.clip(threshold, 0, 1) if positive else threshold
-        # A Python float would be rounded when a user compares it with float32 probabilities.
-        self.threshold_ = np.asarray(threshold, dtype=np.float64)[()]
-        if by_group:
-            self.prediction_metadata_ += ("sensitive_features",)
-        flagged = seen.scores > (threshold[seen.group] if by_group else threshold)
-        counts = group_counts(seen.y, flagged, seen.group)
+        rule: Any = fit_rule(
+            measure,
+            held,
+            scores,
+            probabilities=self._has_probabilities(),
+            limits=limits,
+            groups=self.groups_ if by_group else None,
+            closed_form=self.rule == "closed_form",
+            training=training,
+            n_rows=n_rows,
+            random_state=self.random_state,
+        )
+        self.threshold_, self.log_odds_line_ = rule.cut, (rule.slope, rule.offset)
+        self.prediction_metadata_ = rule.needs
+        held_out = scored_by(rule, held, scores)
+        self.held_out_ = held_out_limits(limits, held_out, rule.cut)
+        counts = group_counts(held.y, held_out.flagged(rule.cut), held.sensitive)
         warn_about(measure, counts, limits, getattr(self, "groups_", ()), stacklevel=4)

@@ -9,7 +9,6 @@ from scipy.special import expit, softmax
 from sklearn.utils.metaestimators import available_if
 
 from structperf._typing import Floats, Indices, Matrix
-from structperf.decisions.cuts import Scored
 from structperf.decisions.folds import Split
 from structperf.decisions.held_out import take_rows
 from structperf.decisions.rules import are_probabilities, log_odds
@@ -81,23 +80,7 @@ class PlugInScores(MeasureClassifier, WrappingClassifier):
         if self.prior is not None and self._has_probabilities():
             seen = positive_share(sample.target if train is None else sample.target.take(train))
             self.odds_factor_ = self.prior * (1 - seen) / (seen * (1 - self.prior))
-        if self.loss_.needs_amount and not self._has_probabilities():
-            self.log_odds_line_ = _log_odds_line(sample.target.take(rows), scores)
         return rows, scores
-
-    def _scored(
-        self, sample: Sample, rows: Indices, scores: Floats, share: float | None = None
-    ) -> Scored:
-        """Return some rows with their scores, weighted so that the positives make up ``share``."""
-        target = sample.target.take(rows)
-        weight, money = target.weight, target.money
-        if share is not None:
-            seen = positive_share(target)
-            factor = np.where(target.y, share / seen, (1 - share) / (1 - seen))
-            weight = factor if weight is None else factor * weight
-        unit = None if sample.units is None else sample.units[rows]
-        gain = None if money is None else self.loss_.earnings(target.y, money)
-        return Scored(target.y, self._compared(scores, money), weight, target.sensitive, unit, gain)
 
     def _compared(self, scores: Floats, money: Money | None) -> Floats:
         """Return what is compared with ``threshold_``, given the estimator's scores."""
@@ -118,9 +101,3 @@ class PlugInScores(MeasureClassifier, WrappingClassifier):
 def positive_share(target: Target) -> float:
     """Return the positives' share of the weight."""
     return float(np.average(target.y, weights=target.weight))
-
-
-def _log_odds_line(target: Target, margins: Floats) -> tuple[float, float]:
-    """Return the slope and the intercept that make margins into log-odds (Platt's scaling)."""
-    line = ScaledLogisticRegression().fit(margins[:, None], target.y, target.weight)
-    return float(line.coef_[0, 0]), float(line.intercept_[0])

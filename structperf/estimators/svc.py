@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
 from structperf._lazy import is_collection
-from structperf._typing import Matrix
+from structperf._typing import Floats, Indices, Matrix
 from structperf.estimators.base import X_FORMATS
 from structperf.estimators.classifier import StructuralClassifier
 from structperf.estimators.linear import LinearClassifier, read_collections
@@ -72,12 +73,16 @@ class LinearStructuralClassifier(StructuralClassifier, LinearClassifier):
     def _fit_problem(
         self, task: Task, rows: DataProblem, C: float, surrogate: str | Surrogate
     ) -> Self:
-        coef, previous = self._previous_coef(rows.n_columns), None
-        if coef is not None:
-            previous = task.warm_start(rows, self._oriented_model(Model(coef, self.intercept_)))
-        model, _ = self._fit_task(task, rows, C, surrogate, previous)
-        self.coef_, self.intercept_ = model.coef, model.intercept
-        return self
+        def fit(svc: Self, task: Task, some: Indices | None) -> Callable[[], Floats]:
+            part = rows if some is None else rows.subset(some)
+            coef, previous = svc._previous_coef(rows.n_columns), None
+            if coef is not None:
+                previous = task.warm_start(part, svc._oriented_model(Model(coef, svc.intercept_)))
+            model, _ = svc._fit_task(task, part, C, surrogate, previous)
+            svc.coef_, svc.intercept_ = model.coef, model.intercept
+            return lambda: svc._oriented(rows.scores(np.append(model.coef, model.intercept)))
+
+        return self._fit_within(task, rows.loss, rows.target, fit)
 
 
 class StructSVC(LinearStructuralClassifier):

@@ -20,6 +20,7 @@ from structperf.losses.base import Measure
 from structperf.losses.by_cut import values_by_cut
 from structperf.losses.money import as_money
 from structperf.losses.operating_point import OperatingPoint
+from structperf.losses.target import Target
 from structperf.metrics import inputs
 from structperf.metrics.response import fitted_attribute
 from structperf.metrics.threshold import Threshold, allowed_cuts, threshold_at
@@ -102,7 +103,7 @@ class ThresholdDisplay(operating.CurveDisplay):
         gain = None
         if measure.needs_amount:
             gain = money.earnings(truth, as_money(columns[4], columns[5], n))
-        rows = Scored(truth, scores, weight, group, gain=gain).counted()
+        rows = Scored(Target(truth, weight, sensitive=group), scores, gain).counted()
         cuts = Cuts([rows], 1 if group is None else int(group.max()) + 1)
 
         curve, limits = cuts.curve, operating.limits_of(measure, limits, cuts.curve)

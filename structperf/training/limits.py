@@ -1,4 +1,7 @@
-"""Training under limits: the weights move until one threshold meets them all in hard counts."""
+"""Training under limits: the weights move until one threshold meets them all in hard counts.
+
+That is on the training rows. :mod:`structperf.decisions.cross_fit` then sets the cut for new ones.
+"""
 
 from __future__ import annotations
 
@@ -8,27 +11,19 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from structperf._typing import Bools, Floats
-from structperf.constraints import AtMost, Constraint, Parity, group_counts
-from structperf.decisions.binary import limited_threshold
+from structperf._typing import Floats
+from structperf.constraints import AtMost
+from structperf.decisions.binary import ThresholdSearch
 from structperf.decisions.cuts import Scored
-from structperf.decisions.limits import (
-    Limits,
-    UnmetLimitError,
-    independent_rows,
-    named_constraints,
-    violation,
-)
-from structperf.decisions.order_statistics import guarantee_split
+from structperf.decisions.limits import Limits, UnmetLimitError, named_constraints, violation
+from structperf.decisions.margins import Margin
 from structperf.decisions.thresholds import STRUCTURAL, Aim, aim_of
 from structperf.losses.base import Measure
 from structperf.losses.smooth.base import Objective
 from structperf.losses.smooth.counts import CountObjective
-from structperf.losses.target import Target
 from structperf.objectives.limited import FlagLoss, LimitedObjective, counted_loss
 from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
-from structperf.solvers.views import Restricted
 from structperf.surrogates import Fit
 from structperf.surrogates.base import out_of_budget
 from structperf.surrogates.refinement import Start, find_start
@@ -40,9 +35,6 @@ from structperf.training.reweighting import can_reweight, reweighted_start
 _MOST_ROUNDS = 14  # of new multipliers; two groups need about four, and small groups all of them
 # The multipliers have settled when the limits are met within this much of the measure, or one row.
 _SETTLED = 0.002
-# Under a confidence, the share of each class that tests the limits. The model suffers less from
-# losing half of its rows than the margin of error does.
-_HELD_OUT = 0.5
 
 
 @dataclass
@@ -64,27 +56,9 @@ class LimitedTask(Task):
     def train(
         self, rows: DataProblem, surrogate: Any, settings: Settings, previous: Fit | None = None
     ) -> Fit:
-        if self.limits.confidence is None:
-            return self._within(rows, surrogate, settings, previous, self.limits)
-        held = self.held_out(rows.target)
-        part = Restricted(rows, ~held)
-        start = find_start(part, settings, previous.logistic if previous else None)
-        fit = self._within(part, surrogate, settings, None, self._tightened(part, start), start)
-        scored = self._scored(rows, fit.w)
-        options: dict[str, Any] = {"n_rows": rows.n_rows, "expected": fit.threshold}
-        threshold = limited_threshold(
-            rows.loss, scored[held], STRUCTURAL, self.limits, also=scored, **options
-        )
-        return replace(fit, threshold=threshold)
-
-    def held_out(self, target: Target) -> Bools:
-        """Return the rows that test the limits, and so must have no say in the model."""
-        held = np.zeros(target.y.size, dtype=bool)
-        if self.limits.confidence is not None:
-            rng = np.random.RandomState(0)  # the same rows give the same model
-            independent_rows(Scored(target.y, held * 0.0, target.weight).counted(), rng)  # a check
-            held[guarantee_split([], None, None, target, None, _HELD_OUT, rng)[1]] = True
-        return held
+        start = find_start(rows, settings, previous.logistic if previous else None)
+        limits = self.limits if self.limits.confidence is None else self._tightened(rows, start)
+        return self._within(rows, surrogate, settings, limits, start)
 
     def model(self, rows: DataProblem, fit: Fit) -> Model:
         assert isinstance(fit, CutFit)
@@ -99,7 +73,7 @@ class LimitedTask(Task):
 
     def _scored(self, rows: DataProblem, w: Floats) -> Scored:
         """Return the rows with the scores that are compared with the threshold."""
-        return Scored(rows.y, rows.scores(w), rows.weight, rows.target.sensitive)
+        return Scored.of(rows.loss, rows.target, rows.scores(w))
 
     def _shift(self, rows: DataProblem, threshold: float) -> Floats | float:
         """Return what to add to the model's scores, for them to be above 0 where it flags."""
@@ -128,16 +102,9 @@ class LimitedTask(Task):
         return CutFit(**vars(super().train(rows, surrogate, settings, previous)))
 
     def _within(
-        self,
-        rows: DataProblem,
-        surrogate: Any,
-        settings: Settings,
-        previous: Fit | None,
-        limits: Limits,
-        start: Start | None = None,
+        self, rows: DataProblem, surrogate: Any, settings: Settings, limits: Limits, start: Start
     ) -> CutFit:
         """Return the best fit found that meets the limits on these rows."""
-        start = start or find_start(rows, settings, previous.logistic if previous else None)
         search, recipe = _Search(self, rows, limits), get_surrogate(surrogate)
         fit = self._unlimited(rows, recipe, settings, start)
         if fit is not None:
@@ -206,22 +173,12 @@ class LimitedTask(Task):
         assert self.limits.confidence is not None
         plain = replace(self.limits, confidence=None)
         scored = self._scored(rows, start.w).counted()
-        flagged = scored.scores > _Search(self, rows, plain).first_threshold(start.w)
-        counts = group_counts(scored.y, flagged, scored.group)
+        threshold = _Search(self, rows, plain).first_threshold(start.w)
         # The test's own margin, and as much again for the two samples' errors.
-        errors = ndtri(1 - (1 - self.limits.confidence) / (2 * len(plain.all))) + 2.5
-
-        def narrowed(limit: Constraint) -> Constraint:
-            if not isinstance(limit, Parity):
-                return limit
-            rate = np.nan_to_num(limit.rates(counts.sum(axis=0, keepdims=True))[0])
-            sizes = np.sort(np.maximum(limit.sizes(counts)[0], 1))[:2]
-            error = np.sqrt(rate * (1 - rate) * (1 / sizes).sum())
-            # Not so narrow that single rows decide whether it can be met.
-            least = min(limit.gap, max(limit.gap / 10, 1 / sizes[0]))
-            return replace(limit, gap=float(max(limit.gap - errors * error, least)))
-
-        return Limits([narrowed(limit) for limit in plain.constraints])
+        errors = ndtri(1 - (1 - self.limits.confidence) / (2 * len(plain.constraints))) + 2.5
+        gaps = [Margin.at(c, scored, threshold) for c in plain.constraints if c.needs_groups]
+        narrowed = [gap.limit.tightened(gap.width(errors)) for gap in gaps]
+        return Limits([*plain.pooled.constraints, *narrowed])
 
 
 class _Search:
@@ -229,16 +186,17 @@ class _Search:
 
     def __init__(self, task: LimitedTask, rows: DataProblem, limits: Limits) -> None:
         self.task, self.rows, self.limits = task, rows, limits
-        self.aim = aim_of(rows.loss, STRUCTURAL, rows.n_rows, rows.class_sizes[0])
+        self.aim = aim_of(rows.loss, STRUCTURAL, rows.n_rows, rows.class_sizes[0], limits.named)
         self.best: tuple[tuple[float, float], CutFit] | None = None
         self.nearest: UnmetLimitError | None = None
 
     def first_threshold(self, w: Floats) -> float:
         """Return the best threshold under the limits that a threshold alone can meet."""
-        scored = replace(self.task._scored(self.rows, w), group=None)
-        pooled = [limit for limit in self.limits.constraints if not limit.needs_groups]
+        scored = self.task._scored(self.rows, w)
         try:
-            return limited_threshold(self.rows.loss, scored, STRUCTURAL, Limits(pooled), warn=False)
+            return ThresholdSearch(self.rows.loss, scored, STRUCTURAL, self.limits.pooled).best(
+                warn=False
+            )
         except UnmetLimitError as error:
             return error.threshold
 
@@ -272,7 +230,7 @@ class _Search:
         return fit
 
     def _threshold(self, scored: Scored, warn: bool) -> float:
-        return limited_threshold(self.rows.loss, scored, STRUCTURAL, self.limits, warn=warn)
+        return ThresholdSearch(self.rows.loss, scored, STRUCTURAL, self.limits).best(warn=warn)
 
     def _quality(self, scored: Scored, threshold: float) -> float:
         """Return how good the flags are, on the scale of Δ; for an order, plus how good that is."""
@@ -308,5 +266,4 @@ class _Sum(Objective):
 
 
 def _violation(constraints: Any, scored: Scored, threshold: float) -> float:
-    counts = group_counts(scored.y, scored.scores > threshold, scored.group, scored.weight)
-    return float(violation(constraints, counts[None, None])[0])
+    return float(violation(constraints, scored.counts(threshold)[None, None])[0])

@@ -30,15 +30,6 @@ class MoneyTask(LimitedTask):
         d = rows.n_columns
         return Model(fit.w[None, :d], np.append(fit.w, 0.0)[d : d + 1], fit.threshold)
 
-    def _scored(self, rows: DataProblem, w: Floats) -> Scored:
-        loss: Any = rows.loss
-        target = rows.target
-        priority, gain = (
-            loss.priority(rows.scores(w), target.money),
-            loss.earnings(rows.y, target.money),
-        )
-        return Scored(rows.y, priority, rows.weight, target.sensitive, gain=gain)
-
     def _shift(self, rows: DataProblem, threshold: float) -> Floats:
         loss: Any = rows.loss
         return log_odds_shift(loss.priority_offset(rows.target.money) - threshold)

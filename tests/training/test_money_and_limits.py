@@ -13,7 +13,7 @@ from sklearn.model_selection import cross_val_score
 
 from structperf import PlugInClassifier, StructGAM, StructSVC, get_loss
 from structperf.constraints import AtLeast, AtMost, Parity
-from structperf.decisions.binary import group_thresholds
+from structperf.decisions.binary import ThresholdSearch
 from structperf.decisions.cuts import Scored
 from structperf.decisions.limits import Limits, UnmetLimitError
 from structperf.decisions.thresholds import PLUG_IN
@@ -125,7 +125,8 @@ def test_thresholds_by_group_are_the_best_of_all_pairs(seed):
         return fair * 2 * (flagged & y).sum() / (flagged.sum() + y.sum())
 
     limits = Limits([Parity("selection_rate", 0.1)])
-    found = group_thresholds(get_loss("f1"), Scored(y, scores, group=group), PLUG_IN, limits)
+    rows = Scored(Target(y, sensitive=group), scores)
+    found = ThresholdSearch(get_loss("f1"), rows, PLUG_IN, limits).by_group(rng, margin=0)
     pairs = product([-np.inf, *scores[::2]], [-np.inf, *scores[1::2]])
     assert value(found) == pytest.approx(max(map(value, pairs)))
 

@@ -1,0 +1,232 @@
+"""A model that is fitted on all rows, with a cut that meets its limits on rows it did not see.
+
+The whole fit, with every choice that it makes from the data, is repeated on folds. Their held-out
+scores are brought to the final model's scale, and the cut is set on those.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from structperf._typing import Floats, Indices
+from structperf.constraints import Constraint, Parity
+from structperf.decisions.binary import ThresholdSearch
+from structperf.decisions.cuts import Cuts, Scored
+from structperf.decisions.evidence import with_evidence
+from structperf.decisions.folds import make_folds, varies
+from structperf.decisions.guarantees import guarantee_split
+from structperf.decisions.limits import NO_LIMITS, Limits, UnmetLimitError, cuts_within
+from structperf.decisions.margins import Margin, held_out_limits
+from structperf.decisions.rules import HeldOutLimit, Threshold
+from structperf.decisions.thresholds import STRUCTURAL, CutDefaults
+from structperf.losses.base import Measure
+from structperf.losses.target import Target
+
+M = TypeVar("M")
+
+# A fold's model is a little worse than the final one, which errs on the safe side.
+N_FOLDS = 3
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+class Trained(NamedTuple, Generic[M]):
+    """A model of some rows, with its scores of all rows; for money they are log-odds.
+
+    ``cut`` is where it meets the limits on its own rows, if it was trained for one.
+    """
+
+    model: M
+    scores: Floats
+    cut: float | None = None
+
+
+class _Fold(NamedTuple):
+    train: Indices
+    test: Indices
+    rows: Scored  # all of them
+    cut: float | None
+
+
+@dataclass(frozen=True)
+class _ShiftedParity(Parity):
+    """Parity of the rates that new rows will have, which are the training rows' plus ``shift``."""
+
+    shift: Floats = field(default_factory=lambda: np.zeros(1))
+
+    def rates(self, counts: Floats) -> Floats:
+        return super().rates(counts) + self.shift
+
+
+def fit_within(
+    train: Callable[[Indices | None, Limits], Trained[M]],
+    measure: Measure,
+    target: Target,
+    limits: Limits,
+    defaults: CutDefaults = STRUCTURAL,
+    random_state: Any = None,
+) -> tuple[M, Threshold, tuple[HeldOutLimit, ...]]:
+    """Return a model, the threshold at which its limits hold on new rows, and their values there.
+
+    ``train(rows, limits)`` fits from scratch on those rows, or on all for None. It may heed the
+    limits, which are then to hold on its own rows, and raise ``UnmetLimitError`` if they cannot.
+    With a confidence the model is fitted once, without the rows that test the limits.
+    """
+    fit = _CrossFit(train, measure, with_evidence(target), limits, defaults)
+    run = fit.with_margin if limits.confidence is None else fit.guaranteed
+    model, cut, held_out = run(random_state)
+    return model, Threshold.for_measure(measure, target, cut), held_out
+
+
+def on_scale_of(scores: Floats, own: Floats, other: Floats) -> Floats:
+    """Map one model's scores to another's by quantile, given what each makes of the same rows.
+
+    Rows that share a score are spread evenly over its range of quantiles, in the order given.
+    """
+    own, other = np.sort(own), np.sort(other)
+    left, right = (np.searchsorted(own, scores, side) for side in ("left", "right"))
+    spread = np.empty(scores.size)
+    spread[np.argsort(scores, kind="stable")] = (0.5 + np.arange(scores.size) * _GOLDEN_RATIO) % 1
+    tied = other[np.minimum(left + (spread * (right - left)).astype(np.intp), own.size - 1)]
+    below, above = np.maximum(left - 1, 0), np.minimum(left, own.size - 1)
+    gap = own[above] - own[below]
+    part = np.divide(scores - own[below], gap, out=np.zeros(scores.size), where=gap > 0)
+    return np.where(right > left, tied, other[below] + part * (other[above] - other[below]))
+
+
+@dataclass
+class _CrossFit:
+    train: Callable[[Indices | None, Limits], Trained[Any]]
+    measure: Measure
+    target: Target
+    limits: Limits
+    defaults: CutDefaults
+
+    def guaranteed(self, random_state: Any) -> tuple[Any, float, tuple[HeldOutLimit, ...]]:
+        rows, test, held = guarantee_split(self.limits, self.target, random_state=random_state)
+        model, scores, expected = self.train(rows, self.limits)
+        held_out = Scored.of(self.measure, held, scores[test])
+        rng = np.random.default_rng(random_state or 0)  # the same rows give the same model
+        cut = self._search(held_out, self.limits).guaranteed(rng, expected)
+        return model, cut, held_out_limits(self.limits, held_out, cut)
+
+    def with_margin(self, random_state: Any) -> tuple[Any, float, tuple[HeldOutLimit, ...]]:
+        y = self.target.y
+        splits = make_folds(N_FOLDS, self.target, random_state=random_state)
+        splits = [(train, test) for train, test in splits if test.size and varies(y, train)]
+        if not splits or not varies(y, np.concatenate([test for _, test in splits])):
+            warnings.warn(
+                "one class has too few rows or groups to be both trained on and held out, so the "
+                f"cut meets {self.limits} on the training rows only, which is optimistic",
+                stacklevel=2,
+            )
+            model, scores, _ = self.train(None, self.limits)
+            return model, self._search(self._scored(scores), self.limits).with_margin(), ()
+        if self.limits.needs_groups:
+            return self._with_parity([self._fold(*split) for split in splits])
+        model, scores, _ = self.train(None, self.limits)
+        final = self._scored(scores)
+        held_out = self._pooled([self._fold(*split) for split in splits], final)
+        cut = self._search(held_out, self.limits, final).with_margin()
+        return model, cut, held_out_limits(self.limits, held_out, cut)
+
+    def _with_parity(self, folds: list[_Fold]) -> tuple[Any, float, tuple[HeldOutLimit, ...]]:
+        """Train for the limits less their optimism and their margin, as a cut cannot close a gap.
+
+        The optimism is how far the folds' rates move from their training rows to their held-out
+        rows. The gap on new rows is taken to be that on the training rows, moved as far.
+        """
+        flagged, seen = self._flags(folds)
+        margins = [Margin.at(limit, flagged, 0.5) for limit in self.limits.constraints]
+        shifts = [np.nan_to_num(m.limit.rates(m.counts) - m.limit.rates(seen)) for m in margins]
+        for share in (1, 0.5, 0):
+            aimed = [_corrected(*pair, share) for pair in zip(margins, shifts, strict=True)]
+            try:
+                model, scores, _ = self.train(None, Limits(aimed) if share else self.limits)
+                final = self._scored(scores)
+                held_out = self._pooled(folds, final)
+                search = self._search(held_out, self.limits.pooled, final)
+                gaps = [limit for limit in aimed if limit.needs_groups]
+                cut = search.with_margin(_with_gaps(search, final, gaps))
+                break
+            except UnmetLimitError:
+                if not share:
+                    raise
+        found = []
+        for margin, shift in zip(margins, shifts, strict=True):
+            is_gap = margin.limit.needs_groups
+            judged = Margin.at(margin.limit, final if is_gap else held_out, cut)
+            found.append(judged.estimate(shift if is_gap else 0.0))
+            judged.warn_if_narrow(found[-1])
+        return model, cut, tuple(found)
+
+    def _fold(self, train: Indices, test: Indices) -> _Fold:
+        with warnings.catch_warnings():  # the final fit says what there is to say
+            warnings.simplefilter("ignore")
+            try:
+                _, scores, cut = self.train(train, self.limits)
+            except UnmetLimitError:
+                _, scores, cut = self.train(train, NO_LIMITS)
+        return _Fold(train, test, self._scored(scores), cut)
+
+    def _flags(self, folds: list[_Fold]) -> tuple[Scored, Floats]:
+        """Return the held-out rows, scored 1 where flagged, and the training rows' summed table."""
+        flags, seen = [], np.zeros((folds[0].rows.n_groups, 4))
+        for train, test, rows, cut in folds:
+            if cut is None:
+                cut = self._search(rows[train], NO_LIMITS).best(warn=False)
+                with suppress(UnmetLimitError):
+                    cut = self._search(rows[train], self.limits).best(warn=False)
+            flags.append(rows.scores[test] > cut)
+            table = rows[train].counts(cut)
+            seen[: len(table)] += table
+        tested = np.concatenate([fold.test for fold in folds])
+        # Rows that no fold tests weigh nothing, so that every group keeps its place.
+        weight, scores = np.zeros((2, self.target.y.size))
+        weight[tested], scores[tested] = self.target.weight_or_ones[tested], np.concatenate(flags)
+        return Scored(replace(self.target, weight=weight), scores), seen
+
+    def _pooled(self, folds: list[_Fold], final: Scored) -> Scored:
+        """Return the folds' held-out rows, with scores on the final model's scale."""
+        # By class, so that tied rows of each class are spread evenly.
+        tests = [fold.test[np.argsort(final.y[fold.test], kind="stable")] for fold in folds]
+        scores = [
+            on_scale_of(
+                fold.rows.scores[test], fold.rows.scores[fold.train], final.scores[fold.train]
+            )
+            for fold, test in zip(folds, tests, strict=True)
+        ]
+        return replace(final[np.concatenate(tests)], scores=np.concatenate(scores))
+
+    def _scored(self, scores: Floats) -> Scored:
+        return Scored.of(self.measure, self.target, np.asarray(scores, dtype=np.float64))
+
+    def _search(self, rows: Scored, limits: Limits, also: Scored | None = None) -> ThresholdSearch:
+        n_rows = sum(self.target.class_sizes)
+        return ThresholdSearch(self.measure, rows, self.defaults, limits, also, n_rows)
+
+
+def _corrected(margin: Margin, shift: Floats, share: float) -> Constraint:
+    """Return the limit for the training rows, with this share of its margin and its optimism."""
+    limit = margin.limit
+    if not isinstance(limit, Parity):
+        optimism = max(float(shift @ limit.pieces(1)[1]), 0.0)
+        return limit.tightened(share * (margin.width() + optimism))
+    gap = limit.tightened(share * margin.width()).gap
+    # The limit as it was given must hold on the training rows too.
+    kept = min(1.0, (limit.gap - gap) / (np.ptp(shift) or 1.0))
+    return _ShiftedParity(limit.rate, gap, kept * shift)
+
+
+def _with_gaps(search: ThresholdSearch, final: Scored, gaps: list[Constraint]) -> Any:
+    """Return the search's allowed cuts at which the training rows have parity."""
+    cuts = Cuts([final.counted()], final.n_groups)
+    own = np.append(0, np.searchsorted(-cuts.scores, -search.cuts.scores, side="right"))
+    reachable = np.zeros(cuts.size, dtype=bool)
+    reachable[own[search.allowed]] = True
+    return search.allowed & cuts_within(gaps, cuts, reachable)[own]
