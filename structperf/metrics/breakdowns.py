@@ -56,6 +56,7 @@ def score_by_group(
     *,
     by: ArrayLike,
     qid: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     pos_label: Any = None,
     empty: Empty = "skip",
@@ -81,15 +82,17 @@ def score_by_group(
     measure, columns = measure_and_columns(name, params, **columns)
     check_empty(empty)
     check_resamples(n_resamples)
-    y_true, y, by, qid, sample_weight = gathered(y_true, y, by, qid, sample_weight)
+    y_true, y, by, qid, groups, sample_weight = gathered(y_true, y, by, qid, groups, sample_weight)
     codes, ids = pd.factorize(inputs.as_column("by", by, np.shape(y_true)[0]))
-    columns |= {"qid": qid, "groups": codes, "sample_weight": sample_weight}
+    columns |= {"qid": qid, "groups": groups, "sample_weight": sample_weight}
     measure, (sample,) = check_samples(measure, y_true, [y], pos_label=pos_label, **columns)
     rng, found = generator(random_state), {}
-    members = pd.Series(sample.group).groupby(sample.group).indices
+    if sample_weight is not None:  # the sample holds only the rows that count
+        codes = codes[inputs.as_numbers("sample_weight", sample_weight) > 0]
+    members = pd.Series(codes).groupby(codes).indices
     for code in filter(members.__contains__, pd.factorize(ids, sort=True)[0].argsort()):
         rows = members[code]
-        part = sample.take(rows)._replace(group=None)
+        part = sample.take(rows)
         try:
             values, draws, n_units = resample(measure, [part], empty, n_resamples, False, rng)
         except ValueError as error:

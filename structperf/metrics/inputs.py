@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -13,6 +14,7 @@ from scipy import sparse
 
 from structperf._typing import Array, Bools, Floats, Indices, Matrix
 from structperf.losses import checks
+from structperf.losses.base import Measure
 
 # From here on, neighbouring integers can round to the same double.
 _EXACT = 2**53
@@ -126,8 +128,13 @@ def label_masks(y_true: ArrayLike, y: ArrayLike, pos_label: Any = None) -> tuple
 
 
 def relevance(y_true: ArrayLike, pos_label: Any = None) -> Floats:
-    """Return relevance grades; two classes, named by ``pos_label`` or −1 and 1, give 0 and 1."""
+    """Return relevance grades; two classes, named by ``pos_label`` or −1 and 1, give 0 and 1.
+
+    Ordered categories of text are graded from 0.
+    """
     labels = as_column("y_true", y_true)
+    if pos_label is None and not _is_numeric(labels) and (order := category_order(y_true)):
+        return pd.Index(order).get_indexer(labels).astype(np.float64)
     if pos_label is not None or not _is_numeric(labels):
         return positive_mask(labels, pos_label).astype(np.float64)
     return checks.as_grades(labels.astype(np.float64, copy=False)).astype(np.float64, copy=False)
@@ -152,6 +159,69 @@ def is_table(values: Any) -> bool:
         return len(values) > 0 and np.ndim(values[0]) == 1 and len(values[0]) > 1
     shape: tuple[int, ...] = getattr(values, "shape", ())
     return len(shape) == 2 and shape[1] > 1
+
+
+def category_order(values: Any) -> list[Any] | None:
+    """Return the categories of an ordered column of pandas, Polars or Arrow, from the lowest."""
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if getattr(getattr(values, "type", None), "ordered", False):
+        values = values.to_pandas()
+    dtype: Any = getattr(values, "dtype", None)
+    is_ordered = getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum"
+    return list(map(_plain, dtype.categories.to_list())) if is_ordered else None
+
+
+def class_order(measure: Measure, *columns: Any) -> list[Any] | None:
+    """Return the order that the columns give their classes, if they do and the measure reads it."""
+    if not (getattr(measure, "ordered", False) or getattr(measure, "n_classes", None)):
+        return None
+    orders = [order for order in map(category_order, columns) if order is not None]
+    longest = max(orders, key=len, default=[])
+    if any([value for value in longest if value in order] != order for order in orders):
+        raise ValueError(f"the columns order their classes differently: {orders}")
+    return longest or None
+
+
+def names_of(table: Any) -> tuple[str, ...] | None:
+    """Return the names of a frame's columns; None if they are only numbered from 0, or unnamed."""
+    names = list(getattr(table, "column_names", getattr(table, "columns", ())))
+    return None if names == list(range(len(names))) else tuple(map(str, names))
+
+
+def column_places(table: Any, wanted: Sequence[Any], name: str = "y") -> Indices | None:
+    """Return the column that a frame has for each class or label; None if none is named for one.
+
+    Its names may share a prefix, as in ``probability_a`` and ``probability_b``.
+    """
+    if (names := names_of(table)) is None:
+        return None
+    keys = [_name_key(value) for value in wanted]
+    found = [_name_key(column) for column in names]
+    for start in range(min(map(len, names))):
+        if len({column[:start] for column in names}) > 1:
+            break
+        stripped = [_name_key(column[start:]) for column in names]
+        if set(keys) <= set(stripped) and len(set(stripped)) == len(stripped):
+            return np.array([stripped.index(key) for key in keys], dtype=np.intp)
+    if set(keys).isdisjoint(found):
+        return None
+    raise ValueError(
+        f"the columns of {name} are matched by name, and must have each of "
+        f"{[_plain(value) for value in wanted]} once, but are {list(names)}"
+    )
+
+
+def in_column_order(table: Any, wanted: Sequence[Any] | None, name: str = "y") -> Matrix:
+    """Return a frame's columns for these classes or labels, or any other table as it is."""
+    places = None if wanted is None else column_places(table, wanted, name)
+    return table if places is None else np.asarray(table)[:, places]
+
+
+def _name_key(value: Any) -> str:
+    """Return a name as text, in which a whole number has no decimals."""
+    text = str(_plain(value))
+    return text.removesuffix(".0") if text.removesuffix(".0").lstrip("-").isdigit() else text
 
 
 def as_table(name: str, values: Matrix, shape: tuple[int, ...] | None = None) -> Matrix:

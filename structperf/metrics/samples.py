@@ -105,6 +105,10 @@ def check_samples(
         measure, truth, converted = _of_labels(measure, y_true, outputs, pos_label)
     else:
         labels = inputs.as_column("y_true", y_true)
+        if classes is None and pos_label is None:
+            classes = inputs.class_order(measure, y_true, *outputs)
+            if measure.graded and inputs.category_order(y_true):
+                labels = inputs.relevance(y_true)
         if "classes" in measure.tasks and not _is_binary(measure, labels, outputs, classes):
             order, (truth, *converted) = _of_classes(measure, labels, outputs, classes, pos_label)
         else:
@@ -114,12 +118,20 @@ def check_samples(
 
     n = truth.shape[0]
     shared = (
-        inputs.as_weights(sample_weight, n),
+        _for_cutoff(measure, inputs.as_weights(sample_weight, n)),
         None if qid is None else inputs.query_codes(qid, n),
         None if groups is None else inputs.query_codes(groups, n, "groups"),
         None if amount is None else as_money(amount, cost, n),
     )
     return measure, [Sample(truth, y, *shared, order).without_zero_weights() for y in converted]
+
+
+def _for_cutoff(measure: Measure, weight: Floats | None) -> Floats | None:
+    """Raise small weights to a mean of 1, if the cut-off is a share that is rounded up."""
+    is_share = isinstance(getattr(measure, "k", None), float) and not measure.needs_amount
+    if weight is None or not is_share or (mean := weight[weight > 0].mean()) >= 1:
+        return weight
+    return np.ones(weight.size) if np.ptp(weight) == 0 else weight / mean
 
 
 def _of_two(
@@ -175,4 +187,6 @@ def _of_labels(
         raise ValueError(f"an indicator of labels marks them with 1, got pos_label={pos_label!r}")
     truth = inputs.as_indicator("y_true", y_true)
     convert = inputs.as_indicator if measure.kind == "labels" else inputs.as_table
+    names = inputs.names_of(y_true)
+    outputs = [inputs.in_column_order(y, names) for y in outputs]
     return measure, truth, [convert("y", y, truth.shape) for y in outputs]
