@@ -14,7 +14,6 @@ from structperf.losses.registry import (
 )
 
 if TYPE_CHECKING:
-    from structperf.comparison import compare
     from structperf.data.transformer import TablePreprocessor
     from structperf.decisions.tuning import best_rule
     from structperf.estimators.conversions import CalibratedRanker, ThresholdedRanker
@@ -32,6 +31,7 @@ if TYPE_CHECKING:
         register_surrogate,
     )
     from structperf.store.store import load, save
+    from structperf.workflows.compare import compare
 
 __version__ = "0.2.0"
 
@@ -94,7 +94,7 @@ _HOMES = {
     "register_solver": "registry",
     "register_surrogate": "registry",
     "best_rule": "decisions.tuning",
-    "compare": "comparison",
+    "compare": "workflows.compare",
     "load": "store.store",
     "save": "store.store",
 }

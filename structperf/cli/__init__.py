@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import gc
+import io
 import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from importlib import import_module
 
 from structperf.cli.commands import build_parser
+from structperf.cli.files import check_outputs
 from structperf.cli.output import note, one_line_warnings
 
 __all__ = ["main"]
@@ -19,21 +21,25 @@ __all__ = ["main"]
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Any error is one line on stderr."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        args = build_parser().parse_args(argv)
+        args = build_parser().parse_args(sys.argv[1:] if argv is None else argv)
     except SystemExit as stop:
         return int(stop.code or 0)
     signals: list[int] = []
     try:
-        with _sigterm_as_ctrl_c(signals):
+        with _signals_as_ctrl_c(signals):
+            check_outputs(args)
             with _without_collection() if argv is None else nullcontext():
                 command = import_module(f"structperf.cli.{args.command}")
             with one_line_warnings():
-                command.run(args)
+                status = command.run(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
-        note(f"structperf: {'terminated' if signals else 'interrupted'}")
-        return 143 if signals else 130
+        with suppress(OSError):  # after SIGHUP there may be no terminal
+            note(f"structperf: {'terminated' if signals else 'interrupted'}")
+        return 128 + (signals[0] if signals else signal.SIGINT)
     except BrokenPipeError:
         _discard_output()
         return 141
@@ -44,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(error, OSError) and error.filename is None:  # such as a full disk
             _discard_output()
         return 1
-    return 0
+    return status or 0
 
 
 @contextmanager
@@ -59,22 +65,25 @@ def _without_collection() -> Iterator[None]:
 
 
 @contextmanager
-def _sigterm_as_ctrl_c(received: list[int]) -> Iterator[None]:
-    """Unwind on SIGTERM, so that temporary files are removed."""
+def _signals_as_ctrl_c(received: list[int]) -> Iterator[None]:
+    """Unwind on SIGTERM and SIGHUP, so that temporary files are removed."""
 
     def stop(number: int, frame: object) -> None:
         received.append(number)
-        raise KeyboardInterrupt
+        if len(received) == 1:  # a second signal must not cut the cleaning short
+            raise KeyboardInterrupt
 
-    free = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
-    if not free or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    signal.signal(signal.SIGTERM, stop)
+    # A signal that the caller ignores, as nohup does, stays ignored.
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    is_main = threading.current_thread() is threading.main_thread()
+    caught = [n for n in numbers if is_main and signal.getsignal(n) == signal.SIG_DFL]
+    for number in caught:
+        signal.signal(number, stop)
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        for number in caught:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _describe(error: Exception) -> str:

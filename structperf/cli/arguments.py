@@ -1,166 +1,249 @@
-"""The options that commands share. Nothing heavy is imported here, so that ``--help`` is quick."""
+"""The options that commands share. Nothing heavy is imported here, so that ``--help`` is quick.
+
+An option's ``dest`` is the keyword that it sets in Python.
+"""
 
 from __future__ import annotations
 
 import argparse
-import codecs
-import json
-import math
-from collections.abc import Callable
-from typing import Any
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING, Any
 
-Options = Callable[[argparse.ArgumentParser], None]
+from structperf.cli import files, values
+from structperf.cli.values import at_least, positive, share
+from structperf.workflows.options import Bootstrap, flag, is_given, refuse_unused
 
-METHODS = ("structural", "plug-in", "weighted", "additive")
-MAX_RESAMPLES = 1_000_000
+if TYPE_CHECKING:
+    from structperf.constraints import Constraint
+    from structperf.data.source import Source
+    from structperf.losses.base import Measure
+
+METHODS = ("structural", "plug-in", "weighted", "additive", "scorecard")
+COLUMNS: dict[str, Any] = {"action": "append", "default": [], "metavar": "COLUMN"}
+
+_ROLES = {
+    "qid": "each row's query, or the period that has a budget of its own",
+    "sample_weight": "how much each row matters",
+    "amount": "each row's money, for value_at_k and profit",
+    "cost": "what flagging each row costs, for profit",
+    "sensitive_features": "each row's group, for --parity and for results by group",
+    "groups": "whose row it is, such as a patient; a subject's rows stay together",
+    "time": "each row's date; what is learnt must carry to later rows",
+}
+_SHORT_LIMITS = ("max_fpr", "min_recall", "min_precision")
+_READING = ("format", "separator", "decimal", "header", "encoding", "quoting")
 
 
-def add_data(parser: argparse.ArgumentParser) -> None:
-    formats = "CSV, TSV, Parquet or SVM-light; also .gz, .bz2, .xz; or a folder of Parquet files"
-    parser.add_argument("data", metavar="DATA", help=formats)
+class Once(argparse.Action):
+    """Stores a value, and refuses a second one, which would silently replace the first."""
+
+    def __call__(self, parser: Any, args: Any, value: Any, option: str | None = None) -> None:
+        seen = vars(args).setdefault("given", {})
+        if seen.setdefault(self.dest, value) != value:
+            parser.error(f"{option} is given twice, but takes one value")
+        setattr(args, self.dest, value)
+
+
+class _YesOrNo(Once, argparse.BooleanOptionalAction):
+    def __call__(self, parser: Any, args: Any, value: Any, option: str | None = None) -> None:
+        super().__call__(parser, args, not str(option).startswith("--no-"), option)
+
+
+class _Parameters(argparse.Action):
+    """Gathers KEY=VALUE pairs in a dict."""
+
+    def __call__(self, parser: Any, args: Any, value: Any, option: str | None = None) -> None:
+        found = dict(getattr(args, self.dest))
+        if found.setdefault(*value) != value[1]:
+            parser.error(f"{option} gives {value[0]} twice")
+        setattr(args, self.dest, found)
+
+
+def add_data(parser: ArgumentParser) -> None:
+    formats = "CSV, Parquet, JSON Lines or SVM-light, also compressed; or a folder of Parquet files"
+    parser.add_argument("data", type=files.Input, metavar="DATA", help=formats)
     add = parser.add_argument_group("reading DATA (seldom needed)").add_argument
-    add("--format", choices=("csv", "parquet", "svmlight"))
-    add("--separator", type=_separator, metavar="CHAR", help="a character, 'tab' or 'space'")
+    add("--format", choices=("csv", "parquet", "jsonl", "svmlight"))
+    add("--separator", type=values.separator, metavar="CHAR", help="a character, 'tab' or 'space'")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
-    add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
+    add("--header", action=_YesOrNo, help="whether a row names the columns")
     add(
         "--quoting",
-        action=argparse.BooleanOptionalAction,
+        action=_YesOrNo,
         help="--no-quoting: quotation marks are ordinary characters, such as ditto or inch marks",
     )
-    add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help="default: utf-8")
+    add("--encoding", type=values.encoding, metavar="NAME", help="default: utf-8")
 
 
-def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="the model's JSON file")
+def source_of(args: Namespace) -> Source:
+    from structperf.workflows.sources import checked_source
+
+    return checked_source(args.data, **{k: v for k in _READING if (v := vars(args)[k]) is not None})
 
 
-def add_scoring(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    several: dict[str, Any] = {"action": "append", "default": [], "metavar": "COLUMN"}
-    add("--keep", **several, help="copy a column, such as an id, as it is written; repeatable")
-    add("--top", type=_top, metavar="N|P%", help="flag exactly the best N rows, or P percent")
-    add("--probability", action="store_true", help="add the positive label's probability")
-    add("--reasons", type=at_least(1), metavar="N", help="add the N terms that raise a score most")
-    add("--all-scores", action="store_true", help="with many classes or labels: a score for each")
-    add("-o", "--output", metavar="FILE", help="write to a file: Parquet if it ends in .parquet")
+def add_model(parser: ArgumentParser) -> None:
+    parser.add_argument("model", type=files.Input, metavar="MODEL", help="the model's JSON file")
 
 
-def add_measure(parser: argparse.ArgumentParser, summary: str, required: bool = False) -> None:
+def add_measure(parser: ArgumentParser, summary: str, required: bool = False) -> None:
     parser.add_argument("--loss", required=required, metavar="NAME", help=summary)
     parser.add_argument(
         "--param",
-        type=_key_value,
-        action="append",
-        default=[],
+        type=values.key_value,
+        action=_Parameters,
+        default={},
         metavar="KEY=VALUE",
         help="a parameter of the measure, such as k=10; repeat for several",
     )
 
 
-def add_training(parser: argparse.ArgumentParser) -> None:
+def measure_of(args: Namespace) -> Measure:
+    from structperf.losses.registry import get_measure
+
+    return get_measure(args.loss, **args.param)
+
+
+def add_roles(parser: ArgumentParser, *roles: str, title: str = "further columns") -> None:
+    """Add an option that names the column of each of these keywords."""
+    group = parser.add_argument_group(title)
+    for role in roles:
+        group.add_argument(flag(role), dest=role, metavar="COLUMN", help=_ROLES[role])
+
+
+def roles_of(args: Namespace) -> dict[str, str]:
+    """Return the column that an option names for each keyword."""
+    return given(args, *(role for role in _ROLES if role in args))
+
+
+def given(args: Namespace, *keywords: str) -> dict[str, Any]:
+    """Return those of the options that were given."""
+    return {key: vars(args)[key] for key in keywords if is_given(vars(args)[key])}
+
+
+def add_pos_label(parser: ArgumentParser) -> None:
+    summary = "default: 1, yes or true, else the rarer label"
+    parser.add_argument("--pos-label", metavar="VALUE", help=summary)
+
+
+def add_prior(parser: ArgumentParser) -> None:
+    summary = "the true share of positives, if the file has another"
+    parser.add_argument("--prior", type=values.rate, metavar="SHARE", help=summary)
+
+
+def add_limits(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("limits on what is flagged").add_argument
+    several: dict[str, Any] = {"type": values.level, "action": "append", "default": []}
+    add("--at-least", **several, metavar="MEASURE=LEVEL", help="such as precision=0.5; repeatable")
+    add("--at-most", **several, metavar="MEASURE=LEVEL", help="such as selection_rate=0.05")
+    add(
+        "--parity",
+        **several,
+        metavar="RATE=GAP",
+        help="the widest gap between groups in selection_rate, tpr, fpr or precision",
+    )
+    for name in _SHORT_LIMITS:
+        add(flag(name), type=float, metavar="SHARE")
+
+
+def add_guarantee(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--per-group", action="store_true", help="with --parity: a threshold for each group")
+    summary = "make the limits hold on new rows with this probability, such as 0.95"
+    add("--confidence", type=share, metavar="LEVEL", help=summary)
+
+
+def limits_of(args: Namespace) -> list[Constraint]:
+    from structperf.constraints import AtLeast, AtMost, Parity
+    from structperf.decisions.limits import named_constraints
+    from structperf.metrics.threshold import check_limits
+
+    kinds = (AtLeast, args.at_least), (AtMost, args.at_most), (Parity, args.parity)
+    short = named_constraints(check_limits(*(vars(args)[name] for name in _SHORT_LIMITS)))
+    return [*(kind(*level) for kind, levels in kinds for level in levels), *short]
+
+
+def check_parity(args: Namespace) -> None:
+    if args.parity and not args.sensitive_features:
+        raise ValueError("--parity compares groups: name their column with --group")
+    if not args.parity:
+        refuse_unused({"per_group": getattr(args, "per_group", None)}, "is for --parity")
+
+
+def add_training(parser: ArgumentParser) -> None:
     add_measure(parser, "the measure to train for; see `structperf losses`", required=True)
-    add = parser.add_argument_group("columns").add_argument
-    several: dict[str, Any] = {"action": "append", "default": [], "metavar": "COLUMN"}
-    add("--target", **several, help="default: the last column; repeat for a column a label")
-    add("--pos-label", metavar="VALUE", help="default: 1, yes or true, else the rarer label")
-    add("--qid", metavar="COLUMN", help="the query of each row, to train a ranker")
-    add("--ignore", **several, help="leave a column out; repeat for several")
-    add("--categorical", **several, help="one-hot code a column as it is written; repeatable")
-    add("--no-scale", dest="scale", action="store_false", help="use the numbers as they are")
+    add_pos_label(parser)
+    add_prior(parser)
+    add = parser.add_argument_group("columns; each option can be repeated").add_argument
+    add("--target", **COLUMNS, help="default: the last column; repeat for a column a label")
+    add("--ignore", **COLUMNS, help="leave a column out")
+    add("--categorical", **COLUMNS, help="take a column as codes, exactly as written")
+    add("--text", **COLUMNS, help="take a column as free text, and learn from its words")
+    add(
+        "--special",
+        dest="special_values",
+        type=values.numbers_by_column,
+        action="append",
+        default=[],
+        metavar="[COLUMN=]CODES",
+        help="numbers that are codes and no amounts, such as months=-7,-8",
+    )
+    add_roles(parser, *(role for role in _ROLES if role != "sensitive_features"))
 
     add = parser.add_argument_group("training").add_argument
-    add("-C", "--C", type=_strength, help="higher fits closer; 'auto' cross-validates (default: 1)")
+    add("-C", "--C", type=values.strength, help="higher fits closer; 'auto' cross-validates")
+    add("--no-scale", action="store_true", help="linear models: use the numbers as they are")
     add("--surrogate", metavar="NAME", help="structural: auto, hinge, ramp or smooth")
     add("--solver", metavar="NAME", help="one_slack (default), cutting_plane, pegasos or a plugin")
     add("--tol", type=positive, help="the relative gap at which the solver stops")
+    summary = "stop and keep the best model so far"
     add(
         "--time-limit",
         "--max-time",
         dest="max_time",
         type=positive,
         metavar="SECONDS",
-        help="stop a structural fit and keep the best model so far",
+        help=summary,
     )
     add_seed(parser)
 
     add = parser.add_argument_group("a simpler model").add_argument
     add("--max-features", type=at_least(1), metavar="N", help="use no more features than this")
-    ratio = number(float, lambda x: 0 <= x <= 1, "a number from 0 to 1")
-    add("--l1-ratio", type=ratio, metavar="SHARE", help="above 0, weak features get a weight of 0")
-    add("--increasing", **several, help="the score never falls as this column rises; repeatable")
-    add("--decreasing", **several, help="the score never rises with this column; repeatable")
+    add("--l1-ratio", type=values.fraction, metavar="SHARE", help="above 0, weak features drop out")
+    add("--increasing", **COLUMNS, help="the score never falls as this column rises; repeatable")
+    add("--decreasing", **COLUMNS, help="the score never rises with this column; repeatable")
     add("--interactions", type=at_least(0), metavar="N", help="additive: the pairs of columns")
 
-
-def add_intervals(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--confidence", type=share, default=0.95, metavar="LEVEL", help="default: 0.95")
+    add = parser.add_argument_group("--method scorecard").add_argument
+    add("--max-conditions", type=at_least(1), metavar="N", help="cuts and splits in all")
+    add("--max-points", type=at_least(1), metavar="N", help="keep every line within ±N points")
+    add("--peak", **COLUMNS, help="the risk rises and then falls with this column; repeatable")
+    add("--valley", **COLUMNS, help="the risk falls and then rises with this column; repeatable")
+    add("--required", **COLUMNS, help="a column that the card must have; repeatable")
+    cuts: dict[str, Any] = {"type": values.numbers_by_column, "action": "append", "default": []}
+    add("--bins", **cuts, metavar="COLUMN=CUTS", help="your own cuts, such as age=25,40,60")
     add(
-        "--resamples",
-        type=at_least(2, MAX_RESAMPLES),
-        default=1000,
-        metavar="N",
-        help="default: 1000",
+        "--pdo", type=positive, metavar="POINTS", help="a lender's scale: points to double the odds"
     )
-    add("--plot", metavar="FILE", help="also draw the result, as .png, .svg or .pdf")
+    add("--base-points", type=values.finite, metavar="POINTS", help="with --pdo; default: 600")
+    add("--base-odds", type=positive, metavar="ODDS", help="good to bad at those; default: 50")
 
 
-def add_seed(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--seed", type=at_least(0), default=0, metavar="N", help="default: 0")
+def add_intervals(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--confidence", type=share, metavar="LEVEL", help="of the intervals; default: 0.95")
+    resamples = at_least(2, 1_000_000)
+    add("--resamples", dest="n_resamples", type=resamples, metavar="N", help="default: 1000")
 
 
-def _separator(text: str) -> str:
-    return {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+def bootstrap_of(args: Namespace) -> Bootstrap:
+    return Bootstrap(**given(args, *Bootstrap._fields))
 
 
-def _encoding(name: str) -> str:
-    try:
-        "".encode(name)
-    except LookupError:
-        raise argparse.ArgumentTypeError(f"unknown text encoding {name!r}") from None
-    return codecs.lookup(name).name
+def add_plot(parser: ArgumentParser) -> None:
+    summary = "also draw the result, as .png, .svg or .pdf"
+    parser.add_argument("--plot", type=files.output(files.PICTURE), metavar="FILE", help=summary)
 
 
-def _key_value(text: str) -> tuple[str, Any]:
-    name, equals, value = (part.strip() for part in text.partition("="))
-    if not (name and equals):
-        raise argparse.ArgumentTypeError(f"expected KEY=VALUE, got {text!r}")
-    for parse in (int, float, lambda word: json.loads(word.lower().replace("none", "null"))):
-        try:
-            return name, parse(value)
-        except ValueError:
-            continue
-    return name, value
-
-
-def number(parse: Callable[[str], Any], valid: Callable[[Any], bool], wanted: str) -> Any:
-    def convert(text: str) -> Any:
-        try:
-            if valid(value := parse(text)):
-                return value
-        except ValueError:
-            pass
-        raise argparse.ArgumentTypeError(f"expected {wanted}, got {text!r}")
-
-    return convert
-
-
-def at_least(low: int, high: int = 2**32 - 1) -> Any:
-    return number(
-        int, lambda n: low <= n <= high, f"a whole number from {low} to the limit of {high}"
-    )
-
-
-_top = number(
-    lambda text: float(text[:-1]) / 100 if text.endswith("%") else int(text),
-    lambda k: k > 0 and (isinstance(k, int) or k <= 1),
-    "a number of rows such as 50, or a percentage such as 5%",
-)
-positive = number(float, lambda x: 0 < x < math.inf, "a number above 0")
-share = number(float, lambda x: 0 < x < 1, "a number between 0 and 1")
-_strength = number(
-    lambda text: text if text == "auto" else float(text),
-    lambda C: C == "auto" or 0 < C < math.inf,
-    "a number above 0, or 'auto'",
-)
+def add_seed(parser: ArgumentParser) -> None:
+    seed: dict[str, Any] = {"dest": "random_state", "type": at_least(0), "default": 0}
+    parser.add_argument("--seed", **seed, metavar="N", help="default: 0")

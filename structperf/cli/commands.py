@@ -5,42 +5,56 @@ Nothing heavy is imported here, so that ``--help`` is quick.
 
 from __future__ import annotations
 
-import argparse
-import math
+import re
+from argparse import ArgumentParser
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from structperf import __version__
-from structperf.cli import arguments, limits
-from structperf.cli.arguments import METHODS, add_data, add_model, at_least
+from structperf.cli import arguments, files, values
+from structperf.cli.arguments import COLUMNS, METHODS, add_data, add_model, add_roles
 from structperf.cli.output import note
+from structperf.cli.values import at_least
+
+_RENAMED = "columns, if not named as in training"
 
 
-class _Parser(argparse.ArgumentParser):
+class _Parser(ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation in a script would break as soon as an option is added.
+        super().__init__(allow_abbrev=False, **options)
+        self.register("action", None, arguments.Once)
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        words: list[str] = []
+        for word in args or ():  # argparse would take -7,-8 or -1e3 for an option
+            if words and re.fullmatch(r"--[\w-]+", words[-1]) and re.match(r"-\.?\d+[,e]", word):
+                word = f"{words.pop()}={word}"
+            words.append(word)
+        return super().parse_known_args(args and words, namespace)
+
     def error(self, message: str) -> NoReturn:
         note(f"structperf: error: {message} (see {self.prog} --help)")
         raise SystemExit(2)
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser() -> ArgumentParser:
     parser = _Parser(
         prog="structperf",
         description="Train readable models for F1, partial AUC, precision@k, NDCG and more.",
         epilog="To start: structperf fit data.csv model.json --loss f1",
-        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"structperf {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
-    def command(name: str, summary: str, *options: arguments.Options) -> argparse.ArgumentParser:
-        # An abbreviation in a script would break as soon as an option is added.
-        sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    def command(name: str, summary: str, *options: Callable[[ArgumentParser], None]) -> None:
+        sub = commands.add_parser(name, help=summary, description=summary)
         for add in options:
             add(sub)
         sub.add_argument("--json", action="store_true", help="print the result as JSON")
         sub.add_argument("--traceback", action="store_true", help="show where an error arose")
-        return sub
 
-    command("fit", "train a model for a measure and save it", add_data, add_model, _fit)
+    command("fit", "train a model for a measure and save it", add_data, _fit)
     command("predict", "print the score and label of each row", add_data, add_model, _predict)
     command("evaluate", "score a model on labelled rows", add_data, add_model, _evaluate)
     command("compare", "cross-validate the methods on a measure", add_data, _compare)
@@ -55,130 +69,121 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _score(parser: argparse.ArgumentParser) -> None:
-    arguments.add_measure(parser, "the measure; see `structperf losses`", required=True)
-    several: dict[str, Any] = {"action": "append", "default": []}
-    add = parser.add_argument_group("columns").add_argument
-    add("--target", metavar="COLUMN", help="the true labels or grades")
-    add(
-        "--score", **several, metavar="COLUMN", help="scores or predicted labels; repeat to compare"
-    )
-    add("--pos-label", metavar="VALUE", help="default: 1, yes or true, else the rarer label")
-    finite = arguments.number(float, math.isfinite, "a number")
-    add("--threshold", type=finite, metavar="T", help="call the scores above T positive")
-    add("--by", metavar="COLUMN", help="also give the measure within each group of this column")
-    limits.add_row_columns(parser)
-
-    add = parser.add_argument_group("queries").add_argument
-    add("--qid", metavar="COLUMN", help="each row's query; the result is the mean over them")
-    add("--per-query", action="store_true", help="also give each query's value")
-    add(
-        "--empty",
-        choices=("skip", "zero", "one"),
-        help="what a query with nothing relevant counts as (default: skip; zero with --qrels)",
-    )
-    add("--qrels", metavar="FILE", help="TREC judgments; DATA is then a TREC run")
-    add("--run", **several, metavar="FILE", help="another TREC run to compare it with; repeatable")
-    add("--doc", metavar="COLUMN", help="each row's document, for the next two")
-    add("--write-run", metavar="FILE", help="also write the scores as a TREC run")
-    add("--write-qrels", metavar="FILE", help="also write the target as TREC judgments")
-    arguments.add_intervals(parser)
-    arguments.add_seed(parser)
-
-
-def _threshold(parser: argparse.ArgumentParser) -> None:
-    arguments.add_measure(parser, "the measure to make best (default: f1; recall within limits)")
+def _fit(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--target", required=True, metavar="COLUMN", help="the true labels")
-    add("--score", required=True, metavar="COLUMN", help="scores that are high for the positives")
-    add("--pos-label", metavar="VALUE", help="default: 1, yes or true, else the rarer label")
-    limits.add_row_columns(parser)
-    limits.add_limits(parser)
-    add("--per-group", action="store_true", help="with --parity: a threshold for each group")
-    add(
-        "--confidence",
-        type=arguments.share,
-        metavar="LEVEL",
-        help="make the limits hold on new rows with this probability, such as 0.95",
-    )
-    add("--plot", metavar="FILE", help="also draw the result, as .png, .svg or .pdf")
-    arguments.add_seed(parser)
-
-
-def _demo(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--splits", type=at_least(1), default=3, metavar="N", help="default: 3")
-    arguments.add_seed(parser)
-
-
-def _fit(parser: argparse.ArgumentParser) -> None:
-    arguments.add_training(parser)
-    add = parser.add_argument
+    add("model", type=files.output(files.MODEL), metavar="MODEL", help="the JSON file to write")
     add("--method", choices=METHODS, help="default: structural, if it can train for the measure")
-    add("--jobs", type=at_least(1, 1024), default=-1, metavar="N", help="default: all cores")
+    arguments.add_training(parser)
+    add("--jobs", dest="n_jobs", type=at_least(1, 1024), metavar="N", help="default: all cores")
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers read DATA and train")
-    limits.add_row_columns(parser)
-    limits.add_limits(parser)
-    add("--per-group", action="store_true", default=None, help="plug-in: a threshold a group")
-    add(
-        "--confidence",
-        type=arguments.share,
-        metavar="LEVEL",
-        help="make the limits hold on new rows with this probability, such as 0.95",
-    )
+    arguments.add_limits(parser)
+    add_roles(parser, "sensitive_features", title="groups")
+    arguments.add_guarantee(parser)
 
 
-def _predict(parser: argparse.ArgumentParser) -> None:
-    arguments.add_scoring(parser)
-    add = parser.add_argument_group("columns, if not named as in training").add_argument
-    for name in ("--qid", "--amount", "--cost", "--group"):
-        add(name, metavar="COLUMN")
+def _predict(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--keep", **COLUMNS, help="copy a column, such as an id, as it is; repeatable")
+    add("--top", type=values.top, metavar="N|P%", help="flag the best N rows, or P percent")
+    add("--probability", action="store_true", help="add the positive label's probability")
+    add("--reasons", type=at_least(1), metavar="N", help="add the N columns that count most")
+    add("--all-scores", action="store_true", help="with many classes or labels: a score for each")
+    written = files.output(files.PREDICTIONS)
+    add("-o", "--output", type=written, metavar="FILE", help="write .csv, .json or .parquet")
+    add_roles(parser, "qid", "amount", "cost", "sensitive_features", title=_RENAMED)
 
 
-def _evaluate(parser: argparse.ArgumentParser) -> None:
+def _evaluate(parser: ArgumentParser) -> None:
     arguments.add_measure(parser, "the measure to show first (default: the model's)")
-    add = parser.add_argument_group("columns, if not named as in training").add_argument
-    add("--target", action="append", default=[], metavar="COLUMN")
-    add("--qid", metavar="COLUMN")
-    limits.add_row_columns(parser)
-    limits.add_limits(parser)
+    parser.add_argument("--target", **COLUMNS, help="the true labels, if not named as in training")
+    roles = "qid", "sample_weight", "amount", "cost", "sensitive_features", "groups"
+    add_roles(parser, *roles, title=_RENAMED)
+    arguments.add_prior(parser)
+    arguments.add_limits(parser)
     arguments.add_intervals(parser)
+    arguments.add_plot(parser)
     arguments.add_seed(parser)
 
 
-def _explain(parser: argparse.ArgumentParser) -> None:
+def _compare(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "--term", action="append", default=[], metavar="NAME", help="only this, in full; repeatable"
-    )
+    methods = (*METHODS, "boosting")
+    add("--method", choices=methods, action="append", help="repeat for several (default: all)")
+    add("--folds", type=at_least(2), default=5, metavar="N", help="default: 5")
+    add("--conditions", type=values.counts, metavar="N,N", help="scorecards of these sizes")
+    arguments.add_training(parser)
+    arguments.add_intervals(parser)
+    arguments.add_plot(parser)
+
+
+def _explain(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    several: dict[str, Any] = COLUMNS | {"metavar": "NAME"}
+    add("--term", **several, help="only this, in full; repeatable")
     add("--all", action="store_true", help="every term in full")
     add("--class", dest="of", metavar="NAME", help="with many classes or labels: only this one")
-    add("--plot", metavar="FILE", help="also draw the terms, as .png, .svg or .pdf")
+    arguments.add_plot(parser)
 
 
-def _export(parser: argparse.ArgumentParser) -> None:
+def _export(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("-o", "--output", metavar="FILE", help="default: print the query")
+    written = files.output(files.EXPORT)
+    add("-o", "--output", type=written, metavar="FILE", help="default: print the query")
     add("--format", choices=("sql", "onnx"), help="default: onnx if FILE ends in .onnx, else sql")
     add("--probability", action="store_true", help="add the positive label's probability")
     add = parser.add_argument_group("SQL").add_argument
     add("--dialect", metavar="NAME", help="duckdb (default), sqlite, postgres or another")
     add("--table", metavar="NAME", help="the table to read (default: rows)")
     add("--schema", metavar="NAME", help="the schema that holds the table")
-    add("--keep", action="append", default=[], metavar="COLUMN", help="copy a column; repeatable")
-    add = parser.add_argument_group("columns, if not named as in training").add_argument
-    for name in ("--amount", "--cost", "--group"):
-        add(name, metavar="COLUMN")
+    add("--keep", **COLUMNS, help="copy a column; repeatable")
+    add_roles(parser, "amount", "cost", "sensitive_features", title=_RENAMED)
 
 
-def _compare(parser: argparse.ArgumentParser) -> None:
-    arguments.add_training(parser)
+def _score(parser: ArgumentParser) -> None:
+    arguments.add_measure(parser, "the measure; see `structperf losses`", required=True)
     add = parser.add_argument
+    add("--target", metavar="COLUMN", help="the true labels or grades")
+    add("--score", **COLUMNS, help="scores or predicted labels; repeat to compare")
+    arguments.add_pos_label(parser)
+    arguments.add_prior(parser)
+    add("--threshold", type=values.finite, metavar="T", help="call the scores above T positive")
+    add("--by", metavar="COLUMN", help="also give the measure within each group of this column")
+    add_roles(parser, "qid", "sample_weight", "amount", "cost", "groups")
+
+    add = parser.add_argument_group("queries").add_argument
+    add("--per-query", action="store_true", help="also give each query's value")
     add(
-        "--method",
-        choices=(*METHODS, "boosting"),
-        action="append",
-        help="repeat for several (default: all)",
+        "--empty",
+        choices=("skip", "zero", "one"),
+        help="what a query with nothing relevant counts as (default: skip; zero with --qrels)",
     )
-    limits.add_row_columns(parser)
-    add("--folds", type=at_least(2), default=5, metavar="N", help="default: 5")
+    add("--qrels", type=files.Input, metavar="FILE", help="TREC judgments; DATA is then a TREC run")
+    runs: dict[str, Any] = COLUMNS | {"type": files.Input, "metavar": "FILE"}
+    add("--run", **runs, help="another TREC run to compare it with; repeatable")
+    add("--doc", metavar="COLUMN", help="each row's document, for the next two")
+    add("--write-run", type=files.output(files.RUN), metavar="FILE", help="the scores, as a run")
+    add(
+        "--write-qrels", type=files.output(files.QRELS), metavar="FILE", help="the target, as qrels"
+    )
     arguments.add_intervals(parser)
+    arguments.add_plot(parser)
+    arguments.add_seed(parser)
+
+
+def _threshold(parser: ArgumentParser) -> None:
+    arguments.add_measure(parser, "the measure to make best (default: f1; recall within limits)")
+    add = parser.add_argument
+    add("--target", required=True, metavar="COLUMN", help="the true labels")
+    add("--score", required=True, metavar="COLUMN", help="scores that are high for the positives")
+    arguments.add_pos_label(parser)
+    arguments.add_prior(parser)
+    add_roles(parser, "sample_weight", "amount", "cost", "sensitive_features", "groups", "time")
+    arguments.add_limits(parser)
+    arguments.add_guarantee(parser)
+    arguments.add_plot(parser)
+    arguments.add_seed(parser)
+
+
+def _demo(parser: ArgumentParser) -> None:
+    parser.add_argument("--splits", type=at_least(1), default=3, metavar="N", help="default: 3")
+    arguments.add_seed(parser)

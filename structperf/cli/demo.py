@@ -14,11 +14,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from tqdm import tqdm
 
-from structperf._methods import BOOSTING, make_estimator
 from structperf._typing import Bools, Floats
 from structperf.cli import output
 from structperf.estimators.gam import StructGAM
 from structperf.losses.registry import get_loss
+from structperf.workflows.methods import BOOSTING, make_estimator
 
 _MODELS = {"logistic": "plug-in", "additive": "additive", "boosting": BOOSTING}
 # A difference is a tie unless it is this large, and has the same sign on every split.
@@ -34,7 +34,7 @@ class _Case(NamedTuple):
 
 def run(args: Namespace) -> None:
     cases = list(_cases())
-    results = [_result(case, args.splits, args.seed) for case in cases]
+    results = [_result(case, args.splits, args.random_state) for case in cases]
     if args.json:
         output.print_json({"splits": args.splits, "results": results})
         return
@@ -49,7 +49,7 @@ def run(args: Namespace) -> None:
         ],
     )
     print("", *(f"{case.name}: {case.about}" for case in cases), sep="\n")
-    _print_reasons(cases[-1], args.seed)
+    _print_reasons(cases[-1], args.random_state)
     print("\nTo see what holds for your data: structperf compare data.csv --loss f1")
 
 

@@ -13,12 +13,12 @@ import numpy as np
 
 from structperf._typing import Floats
 from structperf.cli import output, pictures, term_pictures
-from structperf.data.cells import ColumnIndex
 from structperf.export.estimators import Response
 from structperf.export.models import ForPositiveLabel, formulas_of
 from structperf.export.own_units import Shape, Slope, in_own_units
 from structperf.export.values import Axis, Bins, Op, Output
 from structperf.io.errors import count, in_file, quote
+from structperf.model.cells import ColumnIndex
 from structperf.store.store import load
 
 # What fits on a screen or two, unless --all or --term asks for more.
@@ -26,8 +26,6 @@ _TERMS, _ROWS = 20, 6
 
 
 def run(args: Namespace) -> None:
-    if args.plot is not None:
-        pictures.check_path(args.plot, args.model)
     model = load(args.model)
     with in_file(args.model):
         response = formulas_of(ForPositiveLabel(model)).response
@@ -55,8 +53,15 @@ def run(args: Namespace) -> None:
     for term in terms if is_whole else terms[:_TERMS]:
         for at, (value, adds) in enumerate(_rows(term, is_whole)):
             rows.append(("" if at else term.name, value, adds))
-    header = ["adds"] if intercept.size == 1 else [f"adds to {_shown(name)}" for name in outputs]
-    cells = [[_shown(a), _shown(b), *map(_span, adds.T[shown])] for a, b, adds in rows]
+    header = (
+        ["adds"]
+        if intercept.size == 1
+        else [f"adds to {output.printable(name)}" for name in outputs]
+    )
+    cells = [
+        [output.printable(a), output.printable(b), *map(_span, adds.T[shown])]
+        for a, b, adds in rows
+    ]
     output.print_table(["term", "value", *header], cells)
     if not is_whole and len(terms) > _TERMS:
         output.note(f"{count(len(terms) - _TERMS, 'smaller term')} left out; --all prints them")
@@ -180,11 +185,6 @@ def _span(adds: Floats) -> str:
     ends = np.nanmin(adds) + 0.0, np.nanmax(adds) + 0.0
     low, high = (f"{x:+.3f}" if abs(x) >= 0.01 else f"{x:+.2g}" if x else "0" for x in ends)
     return low if low == high else f"{low} to {high}"
-
-
-def _shown(text: object) -> str:
-    """Return a user's text with nothing in it that a terminal would act on."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
 def _document(term: Slope | Shape, shown: list[int]) -> dict[str, Any]:

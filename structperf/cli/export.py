@@ -7,20 +7,19 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from structperf.cli import common, output
+from structperf.cli import arguments, output
 from structperf.export import to_onnx, to_sql
 from structperf.export.models import ForPositiveLabel
 from structperf.io.atomic import write_atomically
 from structperf.io.errors import in_file
 from structperf.store.store import load
+from structperf.workflows.options import refuse_unused
 
 
 def run(args: Namespace) -> None:
     is_onnx = _is_onnx(args)
-    if args.output is not None:
-        common.check_output(args.output, args.model)
     model = ForPositiveLabel(load(args.model))
-    options = {"probability": args.probability, **common.roles_of(args)}
+    options = {"probability": args.probability, **arguments.roles_of(args)}
     try:
         with in_file(args.model):
             content, facts = (_onnx if is_onnx else _sql)(model, args, options)
@@ -45,9 +44,8 @@ def _is_onnx(args: Namespace) -> bool:
         return False
     if args.output is None:
         raise ValueError("ONNX is not text, so name a file with -o")
-    for name in ("dialect", "table", "schema", "keep"):
-        if getattr(args, name):
-            raise ValueError(f"--{name} is for SQL, not for ONNX")
+    given = arguments.given(args, "dialect", "table", "schema", "keep")
+    refuse_unused(given, "is for SQL, not for ONNX")
     return True
 
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import io
-import sys
 from argparse import Namespace
 from typing import Any
 
@@ -32,8 +30,6 @@ def run(args: Namespace) -> None:
     if args.json:
         output.print_json(entries)
         return
-    if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal has Greek letters
-        sys.stdout.reconfigure(errors="replace")
     header = ["name", "what it is", "of", "classes", "trains", "parameters and other names"]
     output.print_table(header, [_row(entry) for entry in entries])
     print(_LEGEND)

@@ -8,19 +8,23 @@ import math
 import re
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from structperf.losses.base import Measure
+if TYPE_CHECKING:
+    from structperf.constraints import ConstraintCheck
+    from structperf.losses.base import Measure
 
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+
+def printable(text: object) -> str:
+    """Return a user's text with nothing in it that a terminal would act on."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
 def note(message: str) -> None:
-    """Print one line on stderr, with nothing in it that a terminal would act on."""
-    line = " ".join(message.split())
-    print("".join(c if c.isprintable() else repr(c)[1:-1] for c in line), file=sys.stderr)
+    """Print one line on stderr."""
+    print(printable(" ".join(message.split())), file=sys.stderr)
 
 
 @contextmanager
@@ -30,7 +34,7 @@ def one_line_warnings() -> Iterator[None]:
 
     def show(message: Warning | str, *details: Any, **more: Any) -> None:
         text = str(message).strip().partition("\n\n")[0]
-        pattern = re.sub(r"\d[\d.e+-]*", "", text)
+        pattern = re.sub(r"(?<![\w'])\d[\d.e+-]*", "", text)
         if pattern not in seen:
             seen.add(pattern)
             note(f"warning: {text}")
@@ -45,36 +49,67 @@ def shows_progress() -> bool:
     return sys.stderr.isatty()
 
 
-def csv_cell(text: str) -> str:
-    """Return a user's text as a CSV cell that a spreadsheet shows and does not compute."""
-    if text.startswith(("=", "+", "-", "@", "\t", "\r")) and not _NUMBER.fullmatch(text):
-        text = "'" + text
-    # Some spreadsheets split at semicolons and tabs too.
-    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
-
-
-def csv_cells(texts: list[str]) -> list[str]:
-    """Return :func:`csv_cell` of each text; most columns need no change."""
-    joined = "\n" + "\n".join(texts)
-    marks = (*'",;\t\r', "\n=", "\n+", "\n-", "\n@")
-    if joined.count("\n") == len(texts) and not any(mark in joined for mark in marks):
-        return texts
-    return list(map({text: csv_cell(text) for text in set(texts)}.__getitem__, texts))
-
-
 def print_json(document: Any) -> None:
     """Print strict JSON, in which a number that is not finite is null."""
     print(json.dumps(_plain(document), allow_nan=False))
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    for row in [header, *rows]:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    lines = [list(map(printable, row)) for row in [header, *rows]]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
-def interval_cells(value: float, low: float, high: float) -> list[str]:
-    return [f"{value:.4f}", "none" if math.isnan(low) else f"{low:.4f} to {high:.4f}"]
+def print_section(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Print a further table, if it has rows."""
+    if rows:
+        print()
+        print_table(header, rows)
+
+
+def print_groups(title: str, tables: Sequence[tuple[str, Any]], level: str) -> None:
+    """Print the records of ``metrics.score_by_group`` under each name."""
+    print_section(
+        [title, "group", "rows", "value", level, ""],
+        [
+            [name, row["group"], row["n_rows"], *interval_cells(row), row["remark"]]
+            for name, rows in tables
+            for row in rows
+        ],
+    )
+
+
+def print_checks(checks: Sequence[ConstraintCheck]) -> None:
+    rows = [[c.constraint, f"{c.value:.4f}", "yes" if c.met else "NO"] for c in checks]
+    print_section(["limit", "value", "met"], rows)
+
+
+def print_held_out(limits: Sequence[Mapping[str, Any]], title: str) -> None:
+    """Print the records of some ``HeldOutLimit``."""
+    rows = [[row["limit"], *interval_cells(row), "yes" if row["met"] else "NO"] for row in limits]
+    print_section(["limit", title, interval_title(0.95), "met"], rows)
+
+
+def checks_json(checks: Sequence[ConstraintCheck]) -> list[dict[str, Any]]:
+    return [
+        {"limit": str(c.constraint), "value": c.value, "met": c.met, "by_group": c.by_group}
+        for c in checks
+    ]
+
+
+def interval_title(confidence: float) -> str:
+    return f"{100 * confidence:g}% interval"
+
+
+def interval_cells(row: Mapping[str, Any], value: str = "value", ends: str = "") -> list[str]:
+    """Return a record's value and its interval, whose keys are ``ends`` + "low" and "high"."""
+    low, high = row[f"{ends}low"], row[f"{ends}high"]
+    return [f"{row[value]:.4f}", "none" if math.isnan(low) else f"{low:.4f} to {high:.4f}"]
+
+
+def direction(measure: Measure) -> str:
+    return f"{'higher' if measure.greater_is_better else 'lower'} is better"
 
 
 def describe(measure: Measure) -> str:

@@ -11,27 +11,21 @@ import numpy as np
 
 from structperf import metrics
 from structperf._typing import Array, Floats, Matrix
-from structperf.cli.common import check_output
-from structperf.cli.scoring import Judged, limits_of
 from structperf.constraints import Constraint
 from structperf.io.atomic import write_atomically
-from structperf.io.errors import FileError
 from structperf.losses.base import Measure
 from structperf.store.file_model import FileModel
+from structperf.workflows.labelled import Labelled, limits_of
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+    from structperf.workflows.score import Scores
+    from structperf.workflows.threshold import Cut
+
 _MAX_CUTOFF = 20
-
-
-def check_path(path: str, *inputs: str) -> None:
-    if Path(path).suffix.lower() not in _SUFFIXES:
-        raise FileError(f"{path}: the name of a plot must end in {', '.join(_SUFFIXES)}")
-    check_output(path, *inputs)
 
 
 def save(figure: Figure, path: str) -> None:
@@ -49,24 +43,25 @@ def comparison(table: pd.DataFrame) -> Figure:
 
 
 def evaluation(
-    model: FileModel, measure: Measure, X: Matrix, judged: Judged, limits: Sequence[Constraint]
+    model: FileModel, measure: Measure, X: Matrix, rows: Labelled, limits: Sequence[Constraint]
 ) -> Figure:
     """Draw a classifier with its own measure, limits and cut; for a ranker, the top's quality."""
     from structperf.plot import ConfusionMatrixDisplay, overview
 
-    predictions, y, qid, keywords = judged
+    y, keywords, qid = rows.y, dict(rows.keywords), rows.keywords.get("qid")
+    keywords.pop("qid", None)
     if model.ranks:
         figure = _figure(6.4, 4.4)
-        _draw_cutoffs(figure.subplots(), y, predictions.scores, qid)
+        _draw_cutoffs(figure.subplots(), y, rows.scores, qid)
     elif model.has_many:
-        assert predictions.decided is not None
+        assert rows.decided is not None
         figure, names = _figure(7, 6), model.written_labels
         if not model.has_several:  # all classes that training did not have count as one
             y = np.minimum(y, len(names))
-            names = np.array([*names, "(new)"])[np.union1d(y, predictions.decided)].tolist()
+            names = np.array([*names, "(new)"])[np.union1d(y, rows.decided)].tolist()
         shown = ConfusionMatrixDisplay.from_predictions(
             y,
-            predictions.decided,
+            rows.decided,
             names=names,
             sample_weight=keywords.get("sample_weight"),
             ax=figure.subplots(),
@@ -80,6 +75,47 @@ def evaluation(
             options["constraints"] = [*limits_of(model), *limits]
         truth = np.where(y > 0, model.positive_column, 1 - model.positive_column)
         figure = overview(model.estimator, X, model.estimator.classes_[truth], **options)
+    return figure
+
+
+def systems(measure: Measure, found: Scores) -> Figure:
+    """Draw each system's confusion matrix, or the curves of all."""
+    from structperf import plot
+    from structperf.plot.base import plain
+
+    assert found.rows is not None
+    y, outputs, keywords, classes = found.rows
+    n_panels = len(outputs) if classes else 3
+    figure = _figure(5.2 * n_panels, 4.8)
+    axes = figure.subplots(1, n_panels, squeeze=False)[0]
+    for at, (name, values) in enumerate(zip(found.names, outputs, strict=True)):
+        options = {"sample_weight": keywords.get("sample_weight")}
+        if classes:
+            options["names"] = [classes[int(code)] for code in np.union1d(y, values)]
+            plot.ConfusionMatrixDisplay.from_predictions(y, values, ax=axes[at], **options)
+            axes[at].set_title(plain(name))
+            continue
+        options |= {"name": name, "measure": measure}
+        plot.RocDisplay.from_predictions(y > 0, values, ax=axes[0], **options)
+        plot.PrecisionRecallDisplay.from_predictions(y > 0, values, ax=axes[1], **options)
+        gains: dict[str, Any] = options | {"amount": keywords.get("amount")}
+        plot.GainsDisplay.from_predictions(y > 0, values, ax=axes[2], **gains)
+    return figure
+
+
+def threshold(found: Cut) -> Figure:
+    from structperf.plot import ThresholdDisplay
+
+    figure, rows = _figure(7, 4.8), found.rows
+    ThresholdDisplay.from_predictions(
+        rows.y,
+        rows.scores,
+        measure=found.values[0][0],
+        threshold=found.thresholds[None],
+        constraints=[check.constraint for check in found.checks],
+        ax=figure.subplots(),
+        **{key: column for key, column in rows.keywords.items() if key not in ("groups", "time")},
+    )
     return figure
 
 

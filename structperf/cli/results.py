@@ -1,140 +1,84 @@
-"""One line of output for each row, as CSV, JSON or Parquet, in bounded memory."""
+"""A DuckDB relation written as CSV, JSON or Parquet, in bounded memory."""
 
 from __future__ import annotations
 
 import json
-import os
-import pickle
-import re
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any, Self, TypeAlias
+from typing import IO, Any
 
-import numpy as np
-import pandas as pd
+from duckdb import DuckDBPyRelation
 
-from structperf.cli._digits import number_cells
-from structperf.cli.output import csv_cells
-from structperf.data.cells import Column
-from structperf.data.source import PARQUET_SUFFIXES, Source
+from structperf.data.source import PARQUET_SUFFIXES
 from structperf.io.atomic import replacing
-from structperf.io.errors import FileError
 
-Rows: TypeAlias = dict[str, Column]
-
-_IN_MEMORY = 1 << 24
-# The types whose names hold no text of the user's, unlike an ENUM's.
-_PLAIN_TYPE = re.compile(r"[A-Z_ ]+(\(\d+, ?\d+\))?")
+_NUMBERS = ("float", "double", "decimal", "boolean", "tinyint", "smallint", "integer", "bigint")
 
 
-class Spool:
-    """Chunks of rows that wait in a temporary file, which has no name and so cannot be left."""
-
-    def __init__(self) -> None:
-        self._starts: list[int] = []
-        self.n_rows = 0
-
-    def __enter__(self) -> Self:
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._file.close()
-
-    def add(self, rows: Rows) -> None:
-        self._starts.append(self._file.seek(0, os.SEEK_END))
-        pickle.dump(rows, self._file, pickle.HIGHEST_PROTOCOL)
-        self.n_rows += len(next(iter(rows.values())))
-
-    def __iter__(self) -> Iterator[Rows]:
-        for start in self._starts:
-            self._file.seek(start)
-            yield pickle.load(self._file)
-
-
-def check_path(path: str, as_json: bool) -> None:
-    """Refuse a name that promises another format than the one that would be written."""
-    allowed = (".json", ".txt", "") if as_json else (".csv", ".txt", "", ".json", *PARQUET_SUFFIXES)
-    if Source(path).compression or Source(path).suffix not in allowed:
-        wanted = ".json" if as_json else ".csv, .json or .parquet"
-        raise FileError(f"{path}: the name of the output must end in {wanted}")
-
-
-def write(spool: Spool, path: str | None, as_json: bool, types: Mapping[str, str]) -> None:
-    """Write to stdout, or replace a file. Parquet columns get the SQL ``types`` that are given."""
-    suffix = Source(path or "").suffix
-    write_text = _write_json if as_json or suffix == ".json" else _write_csv
+def write(rows: DuckDBPyRelation, path: str | None, as_json: bool) -> None:
+    """Write to stdout, or replace a file in the format that its name says."""
     if path is None:
-        write_text(spool, sys.stdout)
+        if as_json:
+            _write_json(rows, sys.stdout)
+        else:
+            sys.stdout.writelines(_text(_as_csv(rows), header=True))
         return
     with replacing(path) as draft:
-        if suffix in PARQUET_SUFFIXES:
-            _write_parquet(spool, draft, types)
-            return
-        with draft.open("w", encoding="utf-8", newline="") as file:
-            write_text(spool, file)
+        if (suffix := Path(path).suffix.lower()) in PARQUET_SUFFIXES:
+            rows.write_parquet(str(draft), use_tmp_file=False)
+        elif as_json or suffix == ".json":
+            with draft.open("w", encoding="utf-8") as file:
+                _write_json(rows, file)
+        else:
+            _copy(_as_csv(rows), draft, header=True)
 
 
-def _write_csv(spool: Spool, file: IO[str]) -> None:
-    for at, rows in enumerate(spool):
-        if not at:
-            file.write(",".join(csv_cells(list(rows))) + "\n")
-        file.write("\n".join(map(",".join, zip(*map(_csv_column, rows.values()), strict=True))))
-        file.write("\n")
+def _copy(cells: DuckDBPyRelation, path: Path, header: bool) -> None:
+    """Write cells with commas between them, and nothing around them."""
+    plain: dict[str, Any] = {"quotechar": "", "escapechar": "", "compression": "none"}
+    cells.write_csv(str(path), header=header, use_tmp_file=False, **plain)
 
 
-def _csv_column(column: Column) -> list[str]:
-    if column.dtype.kind == "f":
-        return number_cells(column.astype(np.float64, copy=False))
-    values = column.tolist()
-    return list(map(str, values)) if column.dtype.kind in "iu" else csv_cells(values)
+def _text(cells: DuckDBPyRelation, header: bool) -> Iterator[str]:
+    """Yield what :func:`_copy` writes, in blocks of whole lines."""
+    with tempfile.TemporaryDirectory(prefix="structperf-") as scratch:
+        _copy(cells, path := Path(scratch, "cells"), header)
+        with path.open(encoding="utf-8", newline="") as file:
+            while block := file.read(1 << 16) + file.readline():
+                yield block
 
 
-def _write_json(spool: Spool, file: IO[str]) -> None:
-    for place, name in enumerate(next(iter(spool))):
-        file.write(f"{', ' if place else '{'}{json.dumps(name)}: [")
-        for at, rows in enumerate(spool):
-            file.write(", " * bool(at) + json.dumps(_json_values(rows[name]))[1:-1])
+def _as_csv(rows: DuckDBPyRelation) -> DuckDBPyRelation:
+    """Quote the cells and the names, since DuckDB would leave semicolons and formulas bare."""
+    names = [_csv_cell("'{}'".format(name.replace("'", "''"))) for name in rows.columns]
+    (header,) = rows.query("result", f"SELECT {', '.join(names)}").fetchall()
+    cells = [
+        (f"#{at}" if kind.id.removeprefix("u") in _NUMBERS else _csv_cell(f"#{at}::VARCHAR"))
+        + ' AS "{}"'.format(name.replace('"', '""'))
+        for at, (name, kind) in enumerate(zip(header, rows.types, strict=True), 1)
+    ]
+    return rows.project(", ".join(cells))
+
+
+def _csv_cell(text: str) -> str:
+    """Return the SQL of a user's text as a cell that a spreadsheet shows and does not compute."""
+    formula = rf"regexp_matches({text}, '^[-=+@\t\r]')"
+    number = rf"regexp_full_match({text}, '[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?')"
+    inert = f"if({formula} AND NOT {number}, '''' || {text}, {text})"
+    # Some spreadsheets split at semicolons and tabs too.
+    quoted = f"""'"' || replace({inert}, '"', '""') || '"'"""
+    return rf"""nullif(if(regexp_matches({text}, '[",;\t\r\n]'), {quoted}, {inert}), '')"""
+
+
+def _write_json(rows: DuckDBPyRelation, file: IO[str]) -> None:
+    """Write an object with a list for each column. Strict JSON has no NaN or infinity."""
+    for at, (name, kind) in enumerate(zip(rows.columns, rows.types, strict=True), 1):
+        file.write(f"{', ' if at > 1 else '{'}{json.dumps(name)}: [")
+        cell = f"if(isfinite(#{at}), #{at}, NULL)" if kind.id in ("float", "double") else f"#{at}"
+        column = rows.project(f"coalesce(to_json({cell})::VARCHAR, 'null')")
+        for place, block in enumerate(_text(column, header=False)):
+            file.write(", " * bool(place) + block.rstrip().replace("\n", ", "))
         file.write("]")
     file.write("}\n")
-
-
-def _json_values(column: Column) -> list[Any]:
-    if column.dtype.kind == "f":  # strict JSON has no NaN or infinity
-        return [value if value - value == 0 else None for value in column.tolist()]
-    return column.tolist()
-
-
-def _write_parquet(spool: Spool, path: Path, types: Mapping[str, str]) -> None:
-    from structperf.data import database
-
-    with (
-        tempfile.TemporaryDirectory(prefix="structperf-") as scratch,
-        database.connect(
-            os.path.join(scratch, "rows.db"),
-            memory_limit="256MB",
-            threads=1,
-            temp_directory=scratch,
-        ) as connection,
-    ):
-        selected = []
-        for at, rows in enumerate(spool):
-            frame = pd.DataFrame({f"v{n}": column for n, column in enumerate(rows.values())})
-            selected = [
-                _cast(f"v{n}", column, types.get(name)) + ' AS "{}"'.format(name.replace('"', '""'))
-                for n, (name, column) in enumerate(rows.items())
-            ]
-            chunk = connection.from_df(frame)
-            (chunk.insert_into if at else chunk.create)("scored")
-        connection.sql(f"SELECT {', '.join(selected)} FROM scored").write_parquet(
-            str(path), use_tmp_file=False
-        )
-
-
-def _cast(field: str, column: Column, kind: str | None) -> str:
-    """Return the SQL that gives a column the type that it had in a Parquet input."""
-    if kind in (None, "VARCHAR") or not _PLAIN_TYPE.fullmatch(kind or ""):
-        return field
-    return f"{field}::{kind}" if column.dtype.kind == "f" else f"nullif({field}, '')::{kind}"

@@ -26,8 +26,8 @@ _QRELS = ("query", "iteration", "document", "grade")
 def read_run(path: str | os.PathLike[str], encoding: str = "utf-8") -> pd.DataFrame:
     """Return the ``query_id``, ``doc_id`` and ``score`` of each line of a run.
 
-    A line is ``query Q0 document rank score tag``. Its rank is ignored, as in trec_eval. The file
-    may be compressed as .gz, .bz2 or .xz.
+    A line is ``query Q0 document rank score tag``. Its rank, and any fields after the tag, are
+    ignored, as in trec_eval. The file may be compressed as .gz, .bz2 or .xz.
     """
     return _read(path, encoding, _RUN, "score", lambda score: not math.isnan(score), "a number")
 
@@ -78,7 +78,8 @@ def _read(
             words = text.split()
             if not words or words[0].startswith("#"):
                 continue
-            if len(words) != len(fields):
+            # A run's tag may have spaces in it.
+            if len(words) < len(fields) or (len(words) > len(fields) and fields != _RUN):
                 raise ValueError(
                     f"line {line} has {count(len(words), 'field')}, but {len(fields)} are needed, "
                     f"with spaces between them: {' '.join(fields)}"

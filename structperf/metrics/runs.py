@@ -27,9 +27,8 @@ def score_run(
     """Return the measure of each judged query, as ``trec_eval -c`` and ir-measures give it.
 
     A relevant document that the run lacks counts as never found, and one that was not judged as
-    not relevant. A judged query that the run lacks scores 0. Scores are compared in single
-    precision, and ties go to the greater ``doc_id``. Unless it is given, the ``gain`` of ``dcg``
-    and ``ndcg`` is the grade itself.
+    not relevant. A judged query that the run lacks scores 0. Ties go to the greater ``doc_id``.
+    Unless it is given, the ``gain`` of ``dcg`` and ``ndcg`` is the grade itself.
 
     Parameters
     ----------
@@ -42,7 +41,7 @@ def score_run(
         What a query with no relevant document counts as.
     """
     check_empty(empty)
-    measure, qrels, run = run_measure(name, **params), checked_qrels(qrels), ranked(run, np.float32)
+    measure, qrels, run = run_measure(name, **params), checked_qrels(qrels), ranked(run)
     judged, queries = pd.factorize(qrels["query_id"])
     codes = queries.get_indexer(run["query_id"])
     if (codes < 0).all():
@@ -71,13 +70,11 @@ def run_measure(name: str | Measure, **params: Any) -> Measure:
     return measure
 
 
-def ranked(run: pd.DataFrame, precision: type = np.float64) -> pd.DataFrame:
+def ranked(run: pd.DataFrame) -> pd.DataFrame:
     """Return a checked run with each query's rows together, best first."""
     table = _checked("run", run, "score")
     query, document = pd.factorize(table["query_id"])[0], pd.factorize(table["doc_id"], True)[0]
-    with np.errstate(over="ignore"):
-        scores = table["score"].to_numpy().astype(precision)
-    return table.iloc[np.lexsort((-document, -scores, query))]
+    return table.iloc[np.lexsort((-document, -table["score"].to_numpy(), query))]
 
 
 def checked_qrels(qrels: pd.DataFrame) -> pd.DataFrame:

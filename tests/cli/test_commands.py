@@ -1,14 +1,11 @@
 """The commands, as a user runs them."""
 
 import csv
-import io
-import json
 import os
 import re
 import shlex
 import subprocess
 import sys
-from dataclasses import dataclass
 from importlib.metadata import EntryPoint
 from pathlib import Path
 
@@ -21,51 +18,8 @@ from sklearn.metrics import f1_score, roc_auc_score
 from structperf import StructSVC, available_measures, load, metrics
 from structperf.cli import main
 from structperf.cli.commands import build_parser
-from structperf.cli.output import csv_cell
 from structperf.registry import LOSSES
-
-LOANS = Path(__file__).parents[1] / "fixtures" / "loans.csv"
-QUERIES = LOANS.with_name("queries.txt")
-
-
-@dataclass
-class Result:
-    status: int
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        return json.loads(self.out)
-
-    @property
-    def table(self):
-        return pd.read_csv(io.StringIO(self.out), dtype={"label": str}, converters={"score": float})
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    """Run a command in an empty folder; with `error`, it must fail with one line that has it."""
-    monkeypatch.chdir(tmp_path)
-
-    def command(*args, error=None):
-        result = Result(main([str(arg) for arg in args]), *capsys.readouterr())
-        if error is None:
-            assert result.status == 0, result.err
-        else:
-            last = result.err.splitlines()[-1]
-            assert result.status != 0 and result.out == ""
-            assert last.startswith("structperf: error: ") and error in last
-        return result
-
-    return command
-
-
-@pytest.fixture
-def loans(run):
-    """The sample as a frame, with a model of it in m.json."""
-    run("fit", LOANS, "m.json", "--loss", "f1", "--C", "0.02")
-    return pd.read_csv(LOANS)
+from tests.cli.running import LOANS, QUERIES
 
 
 def test_fit_equals_the_estimator_on_features_made_by_hand(run):
@@ -173,7 +127,7 @@ def test_ranker_from_a_table_with_text_queries(run):
     assert "<svg" in Path("p.svg").read_text(encoding="utf-8")
     run("evaluate", "t.csv", "m.json", "--loss", "f1", error="this model only ranks")
     frame.drop(columns="query").to_csv("new.csv", index=False)
-    assert "ranked as one query" in run("predict", "new.csv", "m.json").err
+    run("predict", "new.csv", "m.json", error="there is no column 'query'")
 
 
 def test_a_test_file_is_never_shifted(run):
@@ -198,7 +152,9 @@ def test_labels_stay_text_in_a_spreadsheet(run):
     run("fit", "t.csv", "m.json", "--loss", "error")
     assert run("predict", "t.csv", "m.json").table.label[:2].tolist() == ['\'=SUM(1,"2")', "'@home"]
     assert run("predict", "t.csv", "m.json", "--json").json["label"][1] == "@home"
-    assert list(map(csv_cell, ["-1", "+1", "-1+1", "-"])) == ["-1", "+1", "'-1+1", "'-"]
+    Path("new.csv").write_text('x,=id\n1,-1\n1,+1\n1,-1+1\n1,-\n1,"a;=b"\n')
+    lines = run("predict", "new.csv", "m.json", "--keep", "=id").out.splitlines()
+    assert [x.split(",")[0] for x in lines] == ["'=id", "-1", "+1", "'-1+1", "'-", '"a;=b"']
 
 
 @pytest.mark.parametrize(
@@ -217,12 +173,13 @@ def test_labels_stay_text_in_a_spreadsheet(run):
         ("--loss brier --method structural", "choose from plug-in"),
         ("--loss precision_at_k --param k=99", "k=99 is more than"),
         ("", "required: --loss"),
+        ("--loss f1 --loss auc", "--loss is given twice"),
     ],
 )
 def test_a_failed_fit_says_why_and_keeps_the_old_model(run, flags, message):
-    Path("m.json").write_text("old")
+    Path("m.json").write_text(old := '{"format": "structperf-model"}')
     run("fit", LOANS, "m.json", *flags.split(), error=message)
-    assert Path("m.json").read_text() == "old" and os.listdir() == ["m.json"]
+    assert Path("m.json").read_text() == old and os.listdir() == ["m.json"]
 
 
 def test_bad_paths_are_found_before_the_fit(run, monkeypatch):
@@ -232,7 +189,7 @@ def test_bad_paths_are_found_before_the_fit(run, monkeypatch):
     run("fit", "a.csv", "no/m.json", "--loss", "f1", error="no/m.json: No such file")
     run("fit", "a.csv", ".", "--loss", "f1", error="Not a regular file")
     run("fit", "a.csv", "./a.csv", "--loss", "f1", error="this is also the input")
-    run("fit", "a.csv", "b.csv", "--loss", "f1", error="looks like a data file")
+    run("fit", "a.csv", "b.csv", "--loss", "f1", error="is not a model")
     run("fit", "c.csv", "m.json", "--loss", "f1", error="c.csv: No such file")
     run("compare", "a.csv", "--loss", "f1", "--plot", "p.doc", error="must end in .png")
     run("predict", "m.json", "a.csv", error="a.csv: not a structperf model file")

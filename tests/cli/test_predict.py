@@ -2,10 +2,6 @@
 
 import io
 import json
-import os
-import signal
-import subprocess
-import sys
 import tracemalloc
 from pathlib import Path
 
@@ -13,21 +9,15 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import structperf as sp
-from structperf.cli import results
-from structperf.cli._digits import number_cells
 from structperf.data import delimited
 from tests import messy
-from tests.cli.test_commands import LOANS, QUERIES, loans, run  # noqa: F401
-
-# ruff: noqa: F811
+from tests.cli.running import LOANS, QUERIES
 
 IDS = ["007", "1.50", "1e3", "NA", "a,b", 'say "hi"', "", " padded "]
 
@@ -55,11 +45,21 @@ def test_kept_columns_are_as_written(run, loans):
 
 def test_parquet_columns_keep_their_types(run, loans):
     kept = "9007199254740993 AS big, DATE '2025-01-02' AS day, NULL::INTEGER AS gap, 1.50 AS price"
+    kept += (
+        ", if(age > 40, '', NULL) AS note, [1, NULL] AS list, {'a': 'b'} AS record, 0.1::REAL AS r"
+    )
+    kept += ", if(age > 40, 'nan'::DOUBLE, NULL) AS x, "
+    kept += "TIMESTAMP_NS '2025-01-02 03:04:05.123456789' AS t"
     duckdb.from_df(loans).select(f"*, {kept}").write_parquet("new.parquet")
-    names = ["big", "day", "gap", "price"]
+    names = ["big", "day", "gap", "price", "note", "list", "record", "r", "x", "t"]
     run("predict", "new.parquet", "m.json", *(f"--keep={n}" for n in names), "-o", "out.parquet")
     before, after = (duckdb.read_parquet(f"{n}.parquet").select(*names) for n in ("new", "out"))
-    assert after.types == before.types and after.fetchall() == before.fetchall()
+    assert after.types == before.types and after.select("columns(*)::VARCHAR").fetchall() == (
+        before.select("columns(*)::VARCHAR").fetchall()
+    )
+    found = run("predict", "new.parquet", "m.json", *(f"--keep={n}" for n in names), "--json").json
+    assert [found[n][0] for n in names[:4]] == [9007199254740993, "2025-01-02", None, 1.5]
+    assert set(found["note"]) == {"", None} and found["list"][0] == [1, None]
 
 
 @pytest.mark.parametrize("top, n", [("1", 1), ("50", 50), ("5%", 24), ("100%", 480), ("999", 480)])
@@ -68,6 +68,14 @@ def test_top_flags_exactly_so_many_and_the_earlier_of_ties(run, loans, chunked, 
     table = run("predict", "new.csv", "m.json", "--top", top).table
     best = np.argsort(-table.score.to_numpy(), kind="stable")[:n]
     assert np.flatnonzero(table.label == "yes").tolist() == sorted(best)
+
+
+@pytest.mark.parametrize("top, expected", [("2", [2, 2, 1]), ("10%", [4, 1, 1])])
+def test_each_period_has_a_budget_of_its_own(run, loans, top, expected):
+    loans.assign(day=np.repeat(["mon", "tue", "wed"], [40, 7, 1])).to_csv("new.csv", index=False)
+    table = run("predict", "new.csv", "m.json", "--top", top, "--qid", "day", "--keep", "day").table
+    for (_, rows), n in zip(table.groupby("day"), expected, strict=True):
+        assert set(rows.index[rows.label == "yes"]) == set(rows.score.nlargest(n).index)
 
 
 def test_top_of_a_ranker_is_within_each_query(run):
@@ -98,14 +106,13 @@ def test_a_sparse_row_has_no_more_reasons_than_features(run):
 
 def test_a_late_fault_writes_nothing(run, loans, chunked):
     pd.concat([loans] * 10 + [loans.assign(age="old")]).to_csv("new.csv", index=False)
-    Path("out.csv").write_text("before")
+    Path("out.csv").write_text("score,label\n")
     for flags in ([], ["-o", "out.csv"]):
         run("predict", "new.csv", "m.json", *flags, error="data row 481, column 'age'")
-    assert Path("out.csv").read_text() == "before"
+    assert Path("out.csv").read_text() == "score,label\n"
 
 
 def test_memory_does_not_grow_with_the_file(run, loans, chunked, monkeypatch):
-    monkeypatch.setattr(results, "_IN_MEMORY", 1)
     monkeypatch.setattr(delimited, "HEAD_CELLS", 1)
     peaks = []
     for copies in (10, 10, 150):
@@ -162,24 +169,3 @@ def test_a_gap_is_no_new_category_to_a_model_from_python(run):
 def test_a_model_without_column_names_is_refused(run):
     sp.save(sp.StructSVC().fit(np.eye(4), [0, 1, 0, 1]), "m.json")
     run("predict", LOANS, "m.json", error="without the names of its columns")
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="there is no SIGTERM to catch")
-def test_sigterm_leaves_nothing_in_the_temporary_folder(loans, tmp_path):
-    (scratch := tmp_path / "scratch").mkdir()
-    code = (
-        "import os, signal, sys; from structperf.cli import main, results\n"
-        "def stop(*args):\n"
-        "    assert os.listdir('scratch'); os.kill(os.getpid(), signal.SIGTERM)\n"
-        "results._cast = stop; sys.exit(main(sys.argv[1:]))"
-    )
-    command = [sys.executable, "-c", code, "predict", LOANS, "m.json", "-o", "out.parquet"]
-    done = subprocess.run(command, env={**os.environ, "TMPDIR": str(scratch)}, check=False)
-    assert done.returncode == 128 + signal.SIGTERM
-    assert sorted(os.listdir()) == ["m.json", "scratch"] and not os.listdir(scratch)
-
-
-@given(st.lists(st.floats() | st.floats(-10, 10)))
-def test_numbers_are_written_as_python_writes_them(values):
-    expected = ["" if np.isnan(value) else repr(value) for value in values]
-    assert number_cells(np.array(values, dtype=np.float64)) == expected

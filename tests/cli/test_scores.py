@@ -6,7 +6,6 @@ import pytest
 from sklearn import metrics as sk
 
 from structperf import metrics
-from tests.cli.test_commands import run  # noqa: F401
 
 RNG, N = np.random.default_rng(0), 600
 Y = RNG.random(N) < 0.3
@@ -24,15 +23,17 @@ ROWS = pd.DataFrame(
     }
 )
 A, B = ROWS.a.to_numpy(), ROWS.b.to_numpy()
+RARE = np.where(Y, 0.05 / Y.mean(), 0.95 / (1 - Y.mean()))
 RULES = [t < A for t in np.unique(A)]
 
 
 @pytest.fixture
-def call(run):  # noqa: F811
+def call(run):
     ROWS.to_csv("s.csv", index=False)
 
     def call(command, flags, **options):
-        return run(command, "s.csv", "--target", "y", *flags.split(), **options)
+        target = ["--target", "y"] * ("--target" not in flags)
+        return run(command, "s.csv", *target, *flags.split(), **options)
 
     return call
 
@@ -56,6 +57,7 @@ def test_two_columns_get_intervals_and_the_paired_test(call, tmp_path):
     [
         ("--loss f1 --threshold 650", sk.f1_score(Y, A > 650)),
         ("--loss auc --weight money", sk.roc_auc_score(Y, A, sample_weight=ROWS.money)),
+        ("--loss f1 --threshold 650 --prior 0.05", sk.f1_score(Y, A > 650, sample_weight=RARE)),
         ("--loss auc --pos-label no", sk.roc_auc_score(~Y, A)),
         (
             "--loss profit --amount money --cost stars --threshold 650",
@@ -76,7 +78,43 @@ def test_classes_that_are_numbers_keep_their_order(call):
     assert found["scores"][0]["value"] == pytest.approx(expected)
 
 
-def test_a_table_and_its_trec_files_score_alike(call, run):  # noqa: F811
+def value_of(run, y, answers, loss):
+    pd.DataFrame({"y": y, "p": answers}).to_csv("a.csv", index=False)
+    flags = f"--target y --score p --loss {loss} --resamples 20 --json"
+    result = run("score", "a.csv", *flags.split())
+    (found,) = result.json["scores"]
+    assert found["low"] <= found["value"] <= found["high"] < found["value"] + 0.15
+    return found["value"], result.err
+
+
+def test_classes_may_be_written_as_numpy_writes_them(run):
+    y = np.arange(60) % 3
+    assert value_of(run, y, [f"{k:.18e}" for k in y], "f1_macro")[0] == 1
+
+
+def test_an_answer_that_is_no_class_is_named_and_wrong(run):
+    y = np.resize(["billing", "tech", "sales"], 90)
+    answers = np.array(["I cannot say", "", "Tech.", "sales", "sales", *y[5:]], dtype=object)
+    value, remarks = value_of(run, y, answers, "f1_macro")
+    assert value == pytest.approx(sk.f1_score(y, answers, labels=y[:3], average="macro"))
+    assert "3 rows" in remarks and "'I cannot say'" in remarks
+    assert value_of(run, y, answers, "f1_micro")[0] == pytest.approx(85 / 90)
+    assert value_of(run, y, answers, "balanced_accuracy")[0] == pytest.approx(85 / 90)
+
+    y = np.resize(["yes", "no"], 40)
+    assert value_of(run, y, ["refused", "refused", *y[2:]], "f1")[0] == pytest.approx(19 / 20)
+    y = np.resize([1, 2, 5], 90)
+    expected = sk.cohen_kappa_score(y, [5, 3, *y[2:]], weights="quadratic")
+    assert value_of(run, y, ["?", 3, *y[2:]], "qwk")[0] == pytest.approx(expected)
+
+
+def test_too_many_groups_are_refused(run):
+    pd.DataFrame({"y": [0, 1] * 1001, "g": np.arange(2002) // 2}).to_csv("s.csv", index=False)
+    flags = "--target y --score y --loss auc --by g"
+    run("score", "s.csv", *flags.split(), error="1001 groups, over the limit of 1000")
+
+
+def test_a_table_and_its_trec_files_score_alike(call, run):
     flags = "--loss map --empty skip --per-query --resamples 20 --json"
     written = "--doc id --write-run b.run --write-qrels qrels"
     (table,) = call("score", f"--score b --qid q {written} {flags}").json["scores"]
@@ -86,24 +124,47 @@ def test_a_table_and_its_trec_files_score_alike(call, run):  # noqa: F811
 
 
 @pytest.mark.parametrize(
-    "flags, value, allowed",
+    "flags, value",
     [
-        ("", lambda rule: metrics.f1(Y, rule), None),
-        ("--at-least precision=80%", lambda rule: Y[rule].sum(), lambda r: Y[r].mean() >= 0.8),
-        ("--min-recall 0.9", lambda rule: Y[rule].mean(), lambda r: r[Y].mean() >= 0.9),
-        (
-            "--loss profit --param cost=20 --amount money",
-            lambda rule: (Y * ROWS.money - 20)[rule].sum(),
-            None,
-        ),
+        ("", lambda rule: metrics.f1(Y, rule)),
+        ("--prior 5%", lambda rule: metrics.f1(Y, rule, sample_weight=RARE)),
+        ("--loss profit --param cost=20 --amount money", lambda r: (Y * ROWS.money - 20)[r].sum()),
     ],
 )
-def test_no_other_threshold_does_better(call, flags, value, allowed):
+def test_no_other_threshold_does_better(call, flags, value):
     found = call("threshold", f"--score a --json {flags}").json
     rule = found["threshold"] < A
-    assert value(rule) == max(map(value, filter(allowed or np.any, RULES[:-1])))
+    assert (
+        value(rule) == max(map(value, RULES[:-1])) == pytest.approx(found["measures"][0]["value"])
+    )
     assert found["n_flagged"] == rule.sum()
     assert f"a > {found['threshold']}\n" in call("threshold", f"--score a {flags}").out
+
+
+@pytest.mark.parametrize(
+    "flags, level, trials",
+    [
+        ("--at-least precision=80%", 0.8, lambda rule: Y[rule]),
+        ("--min-recall 0.9", 0.9, lambda rule: rule[Y]),
+    ],
+)
+def test_a_limit_is_cleared_by_about_a_standard_error(call, flags, level, trials):
+    found = call("threshold", f"--score a --json {flags}").json
+    (limit,), hits = found["limits"], trials(found["threshold"] < A)
+    assert limit["low"] < limit["value"] == pytest.approx(hits.mean())
+    assert 1 < (hits.mean() - level) / (hits.std() / hits.size**0.5) < 2
+
+
+def test_copies_of_a_subject_add_no_certainty(call):
+    def width(flags):
+        (found,) = call("score", f"--score b --loss auc --resamples 100 --json {flags}").json[
+            "scores"
+        ]
+        return found["high"] - found["low"]
+
+    plain = width("")
+    pd.concat([ROWS] * 4).to_csv("s.csv", index=False)
+    assert width("") < 0.7 * plain < width("--subject id") < 1.3 * plain
 
 
 def test_confidence_leaves_a_margin_and_groups_get_their_own_cuts(call):
@@ -111,7 +172,7 @@ def test_confidence_leaves_a_margin_and_groups_get_their_own_cuts(call):
         call("threshold", f"--score b --max-fpr 0.1 --json {more}").json["limits"][0]["value"]
         for more in ("", "--confidence 0.95")
     )
-    assert 0.05 < sure < 0.08 < plain <= 0.1
+    assert 0.05 < sure <= plain < 0.09
     flags = "--score b --parity tpr=0.005 --group region --per-group --json"
     flagged = ROWS.region.map(call("threshold", flags).json["thresholds"]) < B
     assert np.ptp(flagged[Y].groupby(ROWS.region).mean()) <= 0.005
@@ -128,6 +189,10 @@ def test_confidence_leaves_a_margin_and_groups_get_their_own_cuts(call):
         ("score", "--score guess --target stars --loss f1", "use f1_macro"),
         ("score", "--score a --loss auc --resamples 1000000000000", "limit of 1000000"),
         ("score", "--score a --loss map --qid q --doc id --write-run s.csv", "also the input"),
+        ("score", "--score b --loss balanced_accuracy", "holds scores"),
+        ("score", "--score b --target stars --loss quadratic_kappa", "holds scores"),
+        ("score", "--score a --target stars --loss quadratic_kappa", "holds scores"),
+        ("score", "--score region --loss f1", "no answer in the column"),
         ("threshold", "--score b --parity tpr=0.1", "--group"),
         ("threshold", "--score b --confidence 0.9", "neither is set"),
         ("threshold", "--score b --at-least f1=0.99", "the nearest has f1"),
@@ -138,7 +203,7 @@ def test_a_refusal_names_its_cause(call, command, flags, message):
     call(command, flags, error=message)
 
 
-def test_every_measure_says_what_it_is(run):  # noqa: F811
+def test_every_measure_says_what_it_is(run):
     entries = {entry["name"]: entry for entry in run("losses", "--json").json}
     assert all(1 <= len(entries[name]["summary"].split()) <= 18 for name in metrics.FUNCTIONS)
     assert entries["f1"]["summary"] == "Harmonic mean of precision and recall"

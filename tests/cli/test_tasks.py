@@ -10,7 +10,6 @@ from sklearn.datasets import dump_svmlight_file
 
 from structperf import StructSVC, load, metrics
 from structperf.cli import pictures
-from tests.cli.test_commands import run  # noqa: F401
 
 RNG, N = np.random.default_rng(0), 600
 A, B, NOISE = RNG.normal(size=(3, N)).round(3)
@@ -25,7 +24,7 @@ METHODS = ["structural", "plug-in", "additive"]
 
 
 @pytest.fixture
-def call(run):  # noqa: F811
+def call(run):
     """Run a command on t.csv and m.json."""
 
     def call(command, flags="", **options):
@@ -77,7 +76,7 @@ def test_a_column_for_each_label(call, method):
 
 
 @pytest.mark.parametrize("method", METHODS[:2])
-def test_multi_label_svmlight(run, method):  # noqa: F811
+def test_multi_label_svmlight(run, method):
     X = np.c_[A, B, np.ones(N)]
     dump_svmlight_file(X, LABELS, "t.txt", multilabel=True, zero_based=False)
     run("fit", "t.txt", "m.json", "--loss", "f1", error="multi-label SVM-light")
@@ -216,7 +215,7 @@ def test_the_additive_model_learns_a_bend_from_raw_columns(call):
         ("--loss f1_micro --target p --target q", {"p": LABELS[:, 0], "q": LABELS[:, 1]}),
     ],
 )
-def test_compare_takes_every_task(run, flags, columns):  # noqa: F811
+def test_compare_takes_every_task(run, flags, columns):
     write(**columns)
     flags += " --folds 2 --resamples 10 --method structural --method plug-in --json"
     rows = run("compare", "t.csv", *flags.split()).json["methods"]

@@ -19,7 +19,7 @@ from structperf.data import database, delimited, source, svmlight
 from structperf.data.dataset import read_training_data
 from structperf.data.preprocessing import fit_preprocessing
 from structperf.io.errors import silent
-from tests.cli.test_commands import run  # noqa: F401
+from tests.cli.running import run  # noqa: F401
 
 # ruff: noqa: F811
 

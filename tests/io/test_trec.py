@@ -28,7 +28,7 @@ def files(tmp_path):
     """Ties, unjudged and unlisted documents, negative grades, and queries on one side only."""
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({"query_id": np.arange(600) % 30, "doc_id": np.arange(600) // 30 * 7})
-    rows["score"] = rng.integers(6, size=600) / 4 + rng.random(600) / 1e10
+    rows["score"] = rng.integers(6, size=600) / 4
     rows["relevance"] = rng.choice([-1, 0, 0, 0, 1, 2, 3], 600) * (rows.query_id % 7 > 0)
     listed = rng.random(600) < (rows.query_id % 5 + 1) / 5
     paths = str(tmp_path / "qrels"), str(tmp_path / "run")
@@ -78,6 +78,12 @@ def test_a_run_is_written_in_order_and_read_back_exactly(tmp_path):
     assert (tmp_path / "run").read_text() == text
 
 
+def test_scores_are_doubles_and_fields_may_follow_the_tag(tmp_path):
+    (tmp_path / "run").write_text("q Q0 a 1 1.0000000001 bm25 with rm3\nq Q0 b 2 1 bm25\n")
+    qrels = pd.DataFrame({"query_id": ["q"], "doc_id": "a", "relevance": 1})
+    assert metrics.score_run("mrr", qrels, trec.read_run(tmp_path / "run")).tolist() == [1]
+
+
 @pytest.mark.parametrize(
     "read, text, message",
     [
@@ -86,6 +92,7 @@ def test_a_run_is_written_in_order_and_read_back_exactly(tmp_path):
         (trec.read_run, "1 Q0 a 1 nan t", "not a number"),
         (trec.read_run, "1 Q0 a 1 2 t\n\n1 Q0 a 2 1 t", "lines 1 and 3 both have"),
         (trec.read_qrels, "1 0 a 0.5", "not a whole number"),
+        (trec.read_qrels, "1 Q0 a 1 2 t", "has 6 fields, but 4"),
         (trec.read_qrels, "\n", "no rows"),
     ],
 )

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, cast
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.validation import has_fit_parameter
 
-from structperf._typing import Array, Floats, Matrix
+from structperf._typing import Array, Matrix
 from structperf.estimators.erm import ERMClassifier
 from structperf.estimators.gam import StructGAM
 from structperf.estimators.gam_ranker import StructGAMRanker
@@ -19,9 +21,41 @@ from structperf.estimators.svc import StructSVC
 from structperf.estimators.svc_cv import StructSVCCV
 from structperf.losses.base import Loss, Measure
 from structperf.losses.registry import is_trainable
+from structperf.solvers.registry import get_solver
+from structperf.workflows.options import refuse_unused
 
 # The two yardsticks of a comparison, which serve any measure.
 REFERENCE, BOOSTING = "logistic regression", "boosting"
+
+_LINEAR, _TRAINED = ("structural", "plug-in", "weighted"), ("structural", "additive")
+_LIMITED = (*_TRAINED, "plug-in")
+# The methods that take each option. Most options are parameters of their estimators.
+OPTIONS = {
+    "random_state": (*_LINEAR, "additive", BOOSTING),
+    "C": (*_LINEAR, "additive"),
+    "no_scale": _LINEAR,
+    "surrogate": (*_TRAINED, "weighted"),
+    **dict.fromkeys(("solver", "tol", "max_time", "max_features"), _TRAINED),
+    **dict.fromkeys(("increasing", "decreasing"), _TRAINED),
+    **dict.fromkeys(("constraints", "confidence"), _LIMITED),
+    **dict.fromkeys(("l1_ratio", "scheduler"), ("structural",)),
+    "interactions": ("additive",),
+    "per_group": ("plug-in",),
+}
+
+
+def checked_options(method: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options under the estimator's names, once the method is seen to use them all."""
+    for keyword, value in options.items():
+        if method not in OPTIONS[keyword]:
+            takers = " or ".join(OPTIONS[keyword])
+            refuse_unused({keyword: value}, f"is for --method {takers}, not {method}")
+    found = {"threshold_by_group" if k == "per_group" else k: v for k, v in options.items()}
+    if "solver" in found:  # only these surrogates call one
+        get_solver(found["solver"])
+        if found.setdefault("surrogate", "hinge") in ("auto", "smooth"):
+            refuse_unused({"solver": found["solver"]}, "is for --surrogate hinge or ramp")
+    return found
 
 
 class _LogisticByLabel(PerLabelClassifier):
@@ -56,13 +90,11 @@ def make_estimator(
             f"the method {method!r} cannot train for {measure.name}; "
             f"choose from {', '.join(methods_for(measure))}"
         )
-    if method == "additive":  # its own C of 1 is the smoothness that the data suggests
-        additive: Any = StructGAMRanker if ranks else StructGAM
-        return additive(
-            loss=measure, C=1.0 if C == "auto" else C, random_state=random_state, **options
-        )
     if C == "auto" and (method != "structural" or ranks):
-        raise ValueError("C can be 'auto' only for a structural classifier; give a number")
+        raise ValueError("--C can be 'auto' only for a structural classifier; give a number")
+    if method == "additive":
+        additive: Any = StructGAMRanker if ranks else StructGAM
+        return additive(loss=measure, C=C, random_state=random_state, **options)
     if method == "structural":
         if C == "auto":
             return StructSVCCV(loss=cast(Loss, measure), random_state=random_state, **options)
@@ -87,37 +119,23 @@ def make_estimator(
     return PlugInClassifier(model, loss=measure, random_state=random_state, **options)
 
 
-def fit_estimator(
-    estimator: Any,
-    X: Matrix,
-    y: Array,
-    qid: Array | None,
-    sample_weight: Floats | None = None,
-    **columns: Any,
-) -> Any:
+def fit_estimator(estimator: Any, X: Matrix, y: Array, **keywords: Any) -> Any:
     """Fit to booleans, class codes, an indicator of labels, or grades, which are floats.
 
-    A classifier learns whether a grade is above 0. ``columns`` are ``amount``, ``cost`` and
-    ``sensitive_features``; any that is None is left out.
+    A classifier learns whether a grade is above 0. A keyword that is None is left out.
     """
-    columns["sample_weight"] = sample_weight
-    given = {name: column for name, column in columns.items() if column is not None}
-    if has_fit_parameter(estimator, "qid"):
-        return estimator.fit(X, y.astype(np.float64), qid=qid, **given)
-    if qid is not None and isinstance(estimator, PlugInClassifier):
-        given["groups"] = qid
-    if y.ndim == 1 and y.dtype.kind in "bf":
+    given = {name: column for name, column in keywords.items() if column is not None}
+    if not is_classifier(estimator):
+        y = y.astype(np.float64)
+    elif y.ndim == 1 and y.dtype.kind in "bf":
         y = (y > 0).astype(np.intp)
+    if "qid" in given and not has_fit_parameter(estimator, "qid"):
+        queries = given.pop("qid")  # which still keep their rows together in a fold
+        if has_fit_parameter(estimator, "groups"):
+            given.setdefault("groups", queries)
+    taken = [name for name in given if has_fit_parameter(estimator, name)]
+    refuse_unused(dict.fromkeys(given, True), f"is not for {type(estimator).__name__}", taken)
     return estimator.fit(X, y, **given)
-
-
-def positive_scores(estimator: Any, X: Matrix, probabilities: bool = False) -> Floats:
-    """Return the scores of an estimator that :func:`fit_estimator` fitted."""
-    if has_fit_parameter(estimator, "qid"):
-        return estimator.predict(X)
-    if probabilities or isinstance(estimator, PlugInClassifier):
-        return estimator.predict_proba(X)[:, 1]
-    return estimator.decision_function(X)
 
 
 def _cost(measure: Measure) -> float | str:

@@ -16,7 +16,6 @@ from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.validation import has_fit_parameter
 from tqdm import tqdm
 
-from structperf import _methods
 from structperf._typing import Array, Indices, Matrix
 from structperf.data.transformer import TablePreprocessor
 from structperf.decisions.folds import Split, make_folds, most_folds
@@ -29,10 +28,17 @@ from structperf.metrics import inputs, intervals
 from structperf.metrics.resampling import Resamples
 from structperf.metrics.samples import measure_and_columns
 from structperf.metrics.scorer import estimator_output
+from structperf.workflows.methods import (
+    BOOSTING,
+    REFERENCE,
+    fit_estimator,
+    make_estimator,
+    methods_for,
+)
 
 # Their time grows with the columns times the classes or labels; past this, as on text, each of
 # their fits takes minutes, and they run only if they are asked for.
-_SLOW, _MAX_SHAPES = ("additive", _methods.BOOSTING), 2000
+_SLOW, _MAX_SHAPES = ("additive", BOOSTING), 2000
 _COLUMNS = [
     *("method", "score", "low", "high", "fit_time"),
     *("difference", "difference_low", "difference_high", "p_value"),
@@ -141,9 +147,9 @@ def compare(
     }
     # Boosting's usual 20 rows a leaf allow no split in a few dozen rows.
     leaf = int(np.clip(n // 10, 1, 20))
-    own: dict[str, dict[str, Any]] = {_methods.BOOSTING: {"min_samples_leaf": leaf}}
+    own: dict[str, dict[str, Any]] = {BOOSTING: {"min_samples_leaf": leaf}}
     estimators = {
-        method: _methods.make_estimator(
+        method: make_estimator(
             method, form, **settings | own.get(method, {}) | dict((options or {}).get(method, {}))
         )
         for method in chosen
@@ -210,7 +216,7 @@ def _chosen(
     measure: Measure, methods: Sequence[str] | None, options: Mapping[str, Any]
 ) -> list[str]:
     if methods is None:
-        methods = [_methods.REFERENCE, *_methods.methods_for(measure), _methods.BOOSTING]
+        methods = [REFERENCE, *methods_for(measure), BOOSTING]
     if isinstance(methods, str) or not methods:
         raise ValueError(f"methods must be a list of at least one name, got {methods!r}")
     if unused := [method for method in options if method not in methods]:
@@ -279,13 +285,11 @@ def _held_out(
             parts = {key: _prepare(coder, X, truth, train, test) for key, coder in shared.items()}
             for method, (coder, estimator) in steps.items():
                 X_train, X_test = parts[id(coder)]
-                if method == _methods.BOOSTING and sparse.issparse(X_train):
+                if method == BOOSTING and sparse.issparse(X_train):
                     X_train, X_test = X_train.toarray(), X_test.toarray()
                 known = {k: v[train] for k, v in columns.items() if has_fit_parameter(estimator, k)}
                 groups, start = None if queries is None else queries[train], time.perf_counter()
-                model = _methods.fit_estimator(
-                    clone(estimator), X_train, truth[train], groups, **known
-                )
+                model = fit_estimator(clone(estimator), X_train, truth[train], qid=groups, **known)
                 seconds[method] += (time.perf_counter() - start) / len(folds)
                 given = {key: column[test] for key, column in columns.items()}
                 output = estimator_output(measure, model, X_test, truth[test], None, given)[0]

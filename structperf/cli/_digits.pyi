@@ -1,3 +1,0 @@
-from structperf._typing import Floats
-
-def number_cells(values: Floats) -> list[str]: ...

@@ -1,0 +1,125 @@
+"""A model's output for some rows beside their truth, and any measure of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from structperf import metrics
+from structperf._typing import Array, Floats, Matrix
+from structperf.constraints import Constraint, ConstraintCheck, as_constraints, check_constraints
+from structperf.data.roles import GROUP
+from structperf.decisions.evidence import with_prior
+from structperf.decisions.limits import named_constraints
+from structperf.losses.base import Measure
+from structperf.losses.target import Target
+from structperf.losses.tasks import for_task
+from structperf.metrics import inputs
+from structperf.metrics.response import fitted_attribute
+from structperf.store.file_model import FileModel
+from structperf.workflows.options import Bootstrap
+
+
+class Labelled(NamedTuple):
+    """Scored rows with their truth.
+
+    Attributes
+    ----------
+    y : array or sparse matrix
+        Booleans, grades, class codes, or an indicator of labels.
+    scores : ndarray
+        One a row, or one for each class or label.
+    decided : ndarray or None
+        Booleans, class codes or an indicator; None for a model that ranks.
+    probabilities : ndarray or None
+        Shaped like ``scores``, if they were asked for.
+    keywords : dict
+        Those of ``qid``, ``groups``, ``time``, ``sample_weight``, ``amount``, ``cost`` and
+        ``sensitive_features`` that the rows have.
+    """
+
+    y: Matrix
+    scores: Floats
+    decided: Array | None
+    probabilities: Floats | None
+    keywords: dict[str, Array]
+
+    def take(self, rows: Array) -> Labelled:
+        columns: list[Any] = [None if column is None else column[rows] for column in self[:-1]]
+        return Labelled(*columns, {key: column[rows] for key, column in self.keywords.items()})
+
+    def score(self, measure: Measure) -> float:
+        form, truth, output, options = self._arguments(measure)
+        return metrics.score(form, truth, output, **options)
+
+    def interval(self, measure: Measure, bootstrap: Bootstrap) -> metrics.Interval:
+        """Return the measure and its interval, which is NaN if there is one unit to resample."""
+        form, truth, output, options = self._arguments(measure)
+        units = self.keywords.get("groups", self.keywords.get("qid"))
+        if units is not None:
+            if pd.unique(units[self.y > 0] if "qid" in options else units).size < 2:
+                return metrics.Interval(self.score(measure), np.nan, np.nan)
+            if units is not options.get("qid"):
+                options["groups"] = units
+        return metrics.bootstrap_interval(form, truth, output, **options, **bootstrap._asdict())
+
+    def by_group(self, measure: Measure, by: Array, bootstrap: Bootstrap) -> pd.DataFrame:
+        """Return :func:`structperf.metrics.score_by_group`."""
+        form, truth, output, options = self._arguments(measure)
+        return metrics.score_by_group(form, truth, output, by=by, **options, **bootstrap._asdict())
+
+    def checks(self, limits: Sequence[Constraint]) -> list[ConstraintCheck]:
+        if not limits:
+            return []
+        if self.decided is None or self.scores.ndim > 1:
+            raise ValueError("limits are for a model that decides between two classes")
+        columns = {role: self.keywords.get(role) for role in (GROUP, "sample_weight")}
+        return check_constraints(limits, self.y > 0, self.decided, **columns)
+
+    def _arguments(self, measure: Measure) -> tuple[Measure, Matrix, Array, dict[str, Any]]:
+        truth, scores, decided, probabilities, keywords = self
+        roles = ["sample_weight", *("amount", "cost") * measure.needs_amount]
+        options: dict[str, Any] = {role: keywords.get(role) for role in roles}
+        if sparse.issparse(truth):
+            measure = for_task(measure, "labels")[0]
+        elif scores.ndim > 1:
+            options["classes"] = np.arange(max(scores.shape[1], truth.max() + 1))
+        elif not measure.graded:
+            truth = truth > 0
+        if measure.kind == "scores" and scores.ndim == 1 and "qid" in keywords:
+            options["qid"] = keywords["qid"]
+        output = {"scores": scores, "labels": decided, "probabilities": probabilities}[measure.kind]
+        if output is None:
+            raise ValueError(f"{measure.name} needs predicted labels, but this model only ranks")
+        return measure, truth, output, options
+
+
+def target_of(y: Matrix, keywords: Mapping[str, Any], n_classes: int = 2) -> Target:
+    """Return the truth with the rows' weights, subjects and times."""
+    subjects = keywords.get("groups")
+    return Target(
+        y,
+        inputs.as_weights(keywords.get("sample_weight"), y.shape[0]),
+        n_classes=n_classes,
+        subjects=None if subjects is None else inputs.query_codes(subjects, y.shape[0], "groups"),
+        time=keywords.get("time"),
+    )
+
+
+def weights_at_prior(y: Matrix, keywords: Mapping[str, Any], prior: float) -> Floats:
+    """Return the rows' weights, changed so that the positives have their true share."""
+    if y.dtype != bool or y.ndim > 1:
+        raise ValueError("--prior is the share of positives, so it is for a target of two classes")
+    return with_prior(target_of(y, keywords), prior).weight_or_ones
+
+
+def limits_of(model: FileModel) -> tuple[Constraint, ...]:
+    """Return the limits that the model was fitted under."""
+    names = ("max_fpr", "min_recall", "min_precision")
+    levels = {name: fitted_attribute(model.estimator, name) for name in names}
+    named = named_constraints({name: level for name, level in levels.items() if level is not None})
+    return as_constraints(fitted_attribute(model.estimator, "constraints")) + named

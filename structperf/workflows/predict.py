@@ -1,0 +1,231 @@
+"""The score and label of each row of a file, in input order and in bounded memory.
+
+Rows are scored a chunk at a time and wait in a DuckDB table, which spills to a temporary folder.
+So nothing is written if a later row has a fault.
+"""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from duckdb import DuckDBPyConnection, DuckDBPyRelation
+
+from structperf._typing import Array
+from structperf.data import database
+from structperf.data.new_rows import Chunk, read_chunks
+from structperf.data.parquet import open_parquet
+from structperf.data.roles import GROUP, query_codes
+from structperf.data.source import Source
+from structperf.io.errors import Report, count, from_row, in_file, quote
+from structperf.losses.checks import cutoff_rows
+from structperf.metrics.response import fitted_attribute
+from structperf.model import cells
+from structperf.store.file_model import FileModel
+from structperf.workflows.options import Roles, refuse_unused, require
+from structperf.workflows.reasons import reasons
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to give beside each row's score and label; see ``structperf predict --help``."""
+
+    keep: Sequence[str] = ()
+    top: int | float | None = None
+    probability: bool = False
+    reasons: int | None = None
+    all_scores: bool = False
+    roles: Roles = field(default_factory=dict)
+
+
+@contextmanager
+def predict(
+    model: FileModel, source: Source, request: Request, note: Report
+) -> Iterator[DuckDBPyRelation]:
+    """Yield the columns to keep and then the model's, with a row for each row of the file."""
+    _check(model, request, note)
+    with ExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="structperf-"))
+        settings = {"memory_limit": "256MB", "threads": 1, "temp_directory": scratch}
+        connection = stack.enter_context(database.connect(**settings))
+        with in_file(source.path):
+            stored = _stored(connection, source, request.keep, stack)
+            written = [name for name in dict.fromkeys(request.keep) if name not in stored]
+            found = _score(connection, model, source, request, written, note)
+        tables = ["scored", *["stored"] * bool(stored)]
+        if model.ranks or request.top is not None:
+            found = _with_places(connection, model, request.top, found, note)
+            tables.append("places")
+        kept = stored | {name: f"kept_{at}" for at, name in enumerate(written)}
+        names = _kept_names(request.keep, found, note)
+        selected = {names[column]: kept[column] for column in names} | found
+        aliased = ('{} AS "{}"'.format(sql, n.replace('"', '""')) for n, sql in selected.items())
+        yield connection.sql(f"SELECT {', '.join(aliased)} FROM {' POSITIONAL JOIN '.join(tables)}")
+
+
+def _check(model: FileModel, request: Request, note: Report) -> None:
+    uses_queries = model.ranks or request.top is not None
+    if not uses_queries:
+        refuse_unused({"qid": request.roles.get("qid")}, "is for a ranker, or for --top")
+    refuse_unused(
+        request.roles, "names a column that this model does not decide by", [*model.needs, "qid"]
+    )
+    if model.has_many:
+        refuse_unused({"top": request.top}, "needs one score a row, but this model has many")
+    else:
+        refuse_unused({"all_scores": request.all_scores}, "is for many classes or labels")
+    if GROUP in model.needs:
+        refuse_unused({"top": request.top}, "would replace this model's threshold for each group")
+    if request.probability:
+        model.check_probabilities()
+        if any(calibration.optimistic for calibration in model.calibrations):
+            note(
+                "warning: the model had few training rows for its features, so the probabilities "
+                "may be too near 0 and 1"
+            )
+
+
+def _stored(
+    connection: DuckDBPyConnection, source: Source, keep: Sequence[str], stack: ExitStack
+) -> dict[str, str]:
+    """Make a view of the kept columns that a Parquet file stores; they never pass through Python.
+
+    Return the name of each in the view.
+    """
+    if not keep or source.find_format() != "parquet":
+        return {}
+    table = stack.enter_context(open_parquet(source))
+    places = {name: table.index.find(name) for name in keep if table.index.matches(name)}
+    places = {name: at for name, at in places.items() if at < len(table.types)}
+    if places:
+        paths = list(map(database.literal, table.sizes))
+        rows = connection.read_parquet(paths, hive_partitioning=False, union_by_name=True)
+        fields = (f"#{at + 1} AS stored_{at}" for at in set(places.values()))
+        rows.project(", ".join(fields)).create_view("stored")
+    return {name: f"stored_{at}" for name, at in places.items()}
+
+
+def _score(
+    connection: DuckDBPyConnection,
+    model: FileModel,
+    source: Source,
+    request: Request,
+    keep: Sequence[str],
+    note: Report,
+) -> dict[str, str]:
+    """Fill the table ``scored``, and return the SQL of each of the model's columns."""
+    qid = request.roles.get("qid")
+    if qid is None and model.ranks:
+        qid = "qid" if model.schema is None else model.schema.qid
+    by_query = fitted_attribute(
+        model.estimator, "by_query_", model.real_targets or model.schema is not None
+    )
+    optional = [qid] if qid and not (by_query or request.roles.get("qid") or qid in keep) else []
+    named = model.roles | dict(request.roles)
+    require(named, model.needs)
+    roles = {role: named[role] for role in model.needs}
+    known = source, model.preprocessing, model.schema, note
+    start = 0
+    for chunk in read_chunks(*known, [*keep, *filter(None, [qid])], roles, optional):
+        results = _results(model, chunk, request)
+        columns = {f"result_{at}": column for at, column in enumerate(results.values())}
+        columns |= {f"kept_{at}": chunk.columns[name] for at, name in enumerate(keep)}
+        columns["query"] = np.zeros(chunk.X.shape[0], np.int8)
+        if qid in chunk.columns:
+            with from_row(start):
+                query_codes(chunk.columns[qid], qid)
+            codes, texts = cells.distinct(chunk.columns[qid])
+            columns["query"] = np.array(texts, dtype=object)[codes]
+        _append(connection, columns, is_first=not start)
+        start += chunk.X.shape[0]
+    if by_query and model.ranks and qid is None:
+        note("there is no --qid, so all rows are ranked as one query")
+    return {name: f"result_{at}" for at, name in enumerate(results)}
+
+
+def _append(connection: DuckDBPyConnection, columns: dict[str, Any], is_first: bool) -> None:
+    """Add a chunk. Text is typed here, since DuckDB would guess from each chunk's first cells."""
+    fields = (
+        name if c.dtype.kind in "biuf" else f"{name}::VARCHAR AS {name}"
+        for name, c in columns.items()
+    )
+    series = {name: pd.Series(c, dtype=c.dtype, copy=False) for name, c in columns.items()}
+    rows = connection.from_df(pd.DataFrame(series, copy=False)).project(", ".join(fields))
+    (rows.create if is_first else rows.insert_into)("scored")
+
+
+def _results(model: FileModel, chunk: Chunk, request: Request) -> dict[str, Any]:
+    """Return the model's columns. A ranker's label is filled in once all rows are scored."""
+    scores, names = model.scores_of(chunk.X, **chunk.keywords), model.written_labels
+    rows = {"score": scores.max(axis=1) if model.has_many else scores}
+    rows["label"] = (
+        scores if model.ranks else _labels(names, model.decisions_of(chunk.X, **chunk.keywords))
+    )
+    if request.all_scores:
+        rows |= {f"score_{name}": column for name, column in zip(names, scores.T, strict=True)}
+    if request.probability:
+        titles = [f"probability_{name}" for name in names] if model.has_many else ["probability"]
+        rows |= zip(titles, model.probabilities_of(chunk.X).reshape(len(scores), -1).T, strict=True)
+    if request.reasons:
+        found = reasons(model, chunk.X, scores, request.reasons)
+        rows |= {f"reason_{at}": column for at, column in enumerate(found.T, 1)}
+    return rows
+
+
+def _labels(names: list[str], decided: Array) -> Any:
+    """Return the labels as written; several are joined by commas."""
+    if decided.ndim == 1:
+        return pd.Categorical.from_codes(decided.astype(np.intp), pd.Index(names, dtype=object))
+    return np.array([",".join(names[at] for at in np.flatnonzero(on)) for on in decided], object)
+
+
+def _with_places(
+    connection: DuckDBPyConnection,
+    model: FileModel,
+    top: int | float | None,
+    found: dict[str, str],
+    note: Report,
+) -> dict[str, str]:
+    """Make the view ``places`` of each row's place in its query, and return the columns with it.
+
+    Of tied rows the earlier comes first.
+    """
+    counted = "SELECT query, count(*) AS size FROM scored GROUP BY query"
+    sizes = connection.sql(f"SELECT DISTINCT size FROM ({counted})").fetchnumpy()["size"]
+    depths = [min(int(cutoff_rows(top or 1, size)), size) for size in sizes.tolist()]
+    connection.from_df(pd.DataFrame({"size": sizes, "depth": depths})).create("depths")
+    order = f"{found['score']} DESC, rowid"
+    connection.execute(f"""
+        CREATE TABLE places AS SELECT place, place <= depth AS chosen
+        FROM (
+            SELECT rowid AS line, query,
+                   row_number() OVER (PARTITION BY query ORDER BY {order}) AS place
+            FROM scored
+        ) JOIN ({counted}) USING (query) JOIN depths USING (size)
+        ORDER BY line
+    """)
+    if top is not None and top > sizes.max():
+        note(f"--top {top} flags every row, as no list has more than {count(sizes.max(), 'row')}")
+    if model.ranks:
+        return found | {"label": "place"} | ({} if top is None else {"top": "chosen::BIGINT"})
+    negative, positive = ("'{}'".format(name.replace("'", "''")) for name in model.written_labels)
+    return found | {"label": f"if(chosen, {positive}, {negative})"}
+
+
+def _kept_names(columns: Sequence[str], results: dict[str, str], note: Report) -> dict[str, str]:
+    """Return the name in the output of each column to keep."""
+    taken, names = {name.lower() for name in results}, {}
+    for column in dict.fromkeys(columns):
+        name = column
+        while name.lower() in taken:
+            name = f"input_{name}"
+        if name != column:
+            note(f"column {quote(column)} is kept as {quote(name)}, as its name is taken")
+        names[column] = name
+        taken.add(name.lower())
+    return names

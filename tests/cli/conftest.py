@@ -1,0 +1,1 @@
+from tests.cli.running import loans, run  # noqa: F401
