@@ -14,6 +14,7 @@ from structperf.io.errors import quote
 from structperf.model.expressions import Column, Op, Value, affine_form, filled
 from structperf.model.schema import Schema
 from structperf.model.terms import Axis, Linear, Output, Sum, Term, added, look_up
+from structperf.model.text import TextTerm, Vocabulary
 
 # More scaled columns than this are one product, so that sparse rows are never made dense.
 _MAX_SEPARATE_INPUTS = 256
@@ -55,7 +56,16 @@ class Categorical:
     fill: Any = None
 
 
-Feature: TypeAlias = Value | Coded | Categorical
+@dataclass(frozen=True)
+class Tfidf:
+    """The feature of the term at ``place`` in the vocabulary of a column of text."""
+
+    column: int
+    vocabulary: Vocabulary
+    place: int
+
+
+Feature: TypeAlias = Value | Coded | Categorical | Tfidf
 Features: TypeAlias = Sequence[Feature]
 
 
@@ -89,7 +99,17 @@ def imputed(feature: Categorical | Column, marker: Any, fill: Any) -> Categorica
     return replace(known, is_imputed=True, marker=marker, fill=fill)
 
 
+def terms_of(text: Feature, vocabulary: Vocabulary) -> list[Feature]:
+    """Return the features that a vocabulary makes of a column of text."""
+    column = text.column if isinstance(text, Categorical) and not text.is_imputed else text
+    if not isinstance(column, Column):
+        raise Inexpressible("free text that another step has changed cannot be exported or read")
+    return [Tfidf(column.place, vocabulary, at) for at in range(len(vocabulary.terms))]
+
+
 def as_number(feature: Feature) -> Value:
+    if isinstance(feature, Tfidf):
+        raise Inexpressible("tf-idf can be read only where a linear model takes it as it is")
     if isinstance(feature, Coded):
         return look_up(feature.axis, feature.by_slot())[0]
     if not isinstance(feature, Categorical):
@@ -128,8 +148,14 @@ def weighted(features: Features, coef: Floats, intercept: Floats) -> Sum:
         return Sum(intercept, (Linear(np.asarray(features.places), coef, features.scales),))
     inputs, slopes = list[Value](), list[Floats]()
     tables, mixes = dict[Axis, Floats](), dict[Sum, Floats]()
+    texts = dict[tuple[int, Vocabulary], Floats]()
     for at in np.flatnonzero(coef.any(axis=0)).tolist():
         feature, column = features[at], coef[:, at]
+        if isinstance(feature, Tfidf):
+            if (key := (feature.column, feature.vocabulary)) not in texts:
+                texts[key] = np.zeros((len(coef), len(feature.vocabulary.terms)))
+            texts[key][:, feature.place] += column
+            continue
         if isinstance(feature, Coded):
             if feature.axis not in tables:
                 tables[feature.axis] = np.zeros((feature.axis.size, len(coef)))
@@ -146,6 +172,7 @@ def weighted(features: Features, coef: Floats, intercept: Floats) -> Sum:
             inputs.append(value)
             slopes.append(column)
     terms = (*_block(inputs, slopes), *(Term("", (axis,), v) for axis, v in tables.items()))
+    terms += tuple(TextTerm(*key, words) for key, words in texts.items())
     return added([Sum(intercept, terms), *(inner.mixed(mix) for inner, mix in mixes.items())])
 
 

@@ -16,7 +16,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from structperf._typing import Indices
-from structperf.data.preprocessing import TablePreprocessing
+from structperf.data.encoding import Encoding
 from structperf.data.transformer import TablePreprocessor
 from structperf.model.schema import Field, Schema
 
@@ -109,13 +109,9 @@ def _inputs(step: Any, later: Inputs | None = None) -> Inputs:
         for at, field in zip(imputed_columns(step), later or [], strict=False):
             inputs[at] = replace(field, profile=None) if field.is_coded else inputs[at]
         return inputs
-    if isinstance(step, TablePreprocessor) and isinstance(step.description_, TablePreprocessing):
-        read = {number.name: _NUMBER for number in step.description_.numbers}
-        for text in step.description_.texts:
-            matching: Any = "trimmed" if text.as_written else "folded"
-            keys = tuple(filter(None, text.categories))
-            read[text.name] = Field("", "category", keys, matching=matching)
-        return [read.get(n, _UNUSED) for n in column_names(step) or map("x{}".format, range(width))]
+    if isinstance(step, TablePreprocessor) and isinstance(step.encoding_, Encoding):
+        fields = step.encoding_.schema.fields
+        return list(fields) if isinstance(fields, tuple) else [_NUMBER] * width
     return list(map(_encoded, getattr(step, "categories_", ()))) or [_NUMBER] * width
 
 

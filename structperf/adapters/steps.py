@@ -19,6 +19,7 @@ from sklearn import (
     pipeline,
     preprocessing,
 )
+from sklearn.feature_extraction import text
 
 from structperf._typing import Array
 from structperf.adapters.features import (
@@ -32,14 +33,16 @@ from structperf.adapters.features import (
     categorised,
     imputed,
     refuse,
+    terms_of,
     weighted,
 )
 from structperf.adapters.inputs import active_steps, branches, imputed_columns
-from structperf.data.preprocessing import TablePreprocessing
+from structperf.data.encoding import Encoding
 from structperf.data.transformer import TablePreprocessor
 from structperf.model import expressions as e
 from structperf.model.expressions import Column, Number
 from structperf.model.terms import Axis, Sum
+from structperf.model.text import Analyzer, Vocabulary
 
 
 def transformed(step: Any, features: Features) -> Features:
@@ -51,24 +54,54 @@ def transformed(step: Any, features: Features) -> Features:
 
 
 def _table_preprocessor(step: TablePreprocessor, features: Features) -> Features:
-    table = step.description_
-    if not isinstance(table, TablePreprocessing):
+    encoding = step.encoding_
+    if not isinstance(encoding, Encoding):
         if isinstance(features, Selected) and features.scales is None:
-            return Selected(table.indices, table.scales)
-        kept = (e.filled(as_number(features[at]), 0.0) for at in table.indices)
-        return [x / scale for x, scale in zip(kept, table.scales, strict=True)]
-    names = getattr(step, "feature_names_in_", [f"x{at}" for at in range(len(features))])
-    columns, found = dict(zip(names, features, strict=True)), list[Feature]()
-    for number in table.numbers:
-        value = e.filled(as_number(columns[number.name]), number.fill)
-        found.append((value - number.mean) / number.scale)
-    for text in table.texts:
-        keys = [key for key in text.categories if key]
-        axis, slots = categorised(columns[text.name], keys)
-        own = [slots[-1]] * ("" in text.categories) + list(range(len(keys)))
-        by_slot = pd.Series(slots).groupby(slots).indices
-        found += [Coded(axis, dict.fromkeys(by_slot[slot], 1.0)) for slot in own]
+            return Selected(encoding.indices, encoding.scales)
+        kept = (e.filled(as_number(features[at]), 0.0) for at in encoding.indices)
+        return [x / scale for x, scale in zip(kept, encoding.scales, strict=True)]
+    found = list[Feature]()
+    for at, place in enumerate(encoding.numbers.tolist()):
+        value = as_number(features[place])
+        for code in encoding.schema.special_values.get(place, ()):
+            value = e.where(e.equal(value, code), np.nan, value)
+        found.append((e.filled(value, encoding.fill[at]) - encoding.mean[at]) / encoding.scale[at])
+    for one_hot in encoding.one_hots:
+        known = [value for value in one_hot.values if value is not None]
+        axis, slots = categorised(features[one_hot.place], known)
+        places, by_slot = iter(range(len(known))), pd.Series(slots).groupby(slots).indices
+        own = [slots[-1]] * one_hot.missing
+        own += [-1 if value is None else next(places) for value in one_hot.values]
+        found += [Coded(axis, dict.fromkeys(by_slot.get(slot, ()), 1.0)) for slot in own]
+    for place, vocabulary in encoding.texts:
+        found += terms_of(features[place], vocabulary)
     return found
+
+
+def _vectorizer(step: text.CountVectorizer, features: Features) -> Features:
+    own = (step.analyzer, step.tokenizer, step.preprocessor, step.strip_accents)
+    if any(map(callable, own)) or step.input != "content":
+        raise refuse(step, " that calls a function or reads files")
+    words = step.analyzer == "word"
+    analyzer = Analyzer(
+        step.analyzer,
+        tuple(step.ngram_range),
+        bool(step.lowercase),
+        step.strip_accents or None,
+        step.token_pattern if words else "",
+        tuple(sorted(step.get_stop_words() or ())) if words else (),
+    )
+    terms = tuple(step.get_feature_names_out())
+    idf = step.idf_ if getattr(step, "use_idf", False) else np.ones(len(terms))
+    frequency: Any = "log" if getattr(step, "sublinear_tf", False) else "count"
+    vocabulary = Vocabulary(
+        terms,
+        idf.astype(np.float64),
+        analyzer,
+        "binary" if step.binary else frequency,
+        getattr(step, "norm", None),
+    )
+    return terms_of(features[0], vocabulary)
 
 
 def _pipeline(step: pipeline.Pipeline, features: Features) -> Features:
@@ -298,4 +331,6 @@ _STEPS: dict[type, Callable[[Any, Features], Any]] = {
     preprocessing.RobustScaler: _each(_robust),
     preprocessing.StandardScaler: _each(_standard),
     preprocessing.TargetEncoder: _target,
+    text.CountVectorizer: _vectorizer,
+    text.TfidfVectorizer: _vectorizer,
 }

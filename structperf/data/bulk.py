@@ -14,10 +14,11 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from structperf.data import cells, database
-from structperf.data.cells import Column
+from structperf.data import database
 from structperf.data.source import MAX_LINE, Source
-from structperf.data.table import Field, Table
+from structperf.data.table import Selection, Table
+from structperf.model import cells
+from structperf.model.cells import Cells
 
 _READ_CSV = """
     read_csv($path, auto_detect = false, header = false, skip = $skip, columns = $columns,
@@ -33,8 +34,8 @@ _LAX_NUMBERS = {b"_": rb"_(?<=\d_)\d", b"+": rb"\+-", b"(": rb"\((?<=[nN][aA][nN
 
 
 def read_regular_rows(
-    table: Table, n_skipped: int, fields: Sequence[Field]
-) -> Generator[list[Column], None, tuple[int, bool]]:
+    table: Table, n_skipped: int, selections: Sequence[Selection]
+) -> Generator[list[Cells], None, tuple[int, bool]]:
     """Yield chunks of the rows below ``n_skipped`` lines.
 
     Return how many rows those were, and whether they were all, one for each line.
@@ -42,18 +43,22 @@ def read_regular_rows(
     source, n_rows = table.source, 0
     if source.encoding != "utf-8" or source.compression not in _COMPRESSIONS:
         return 0, False
-    n_lines, is_lax = _scan(source)
-    head = list(table.head({str(at): field.at for at, field in enumerate(fields)}).values())
+    n_lines, is_lax, is_spaced = _scan(source, table.separator or ",")
+    if is_spaced and table.quoting:
+        return 0, False
+    head = list(
+        table.head({str(at): selection.at for at, selection in enumerate(selections)}).values()
+    )
     # DuckDB is quickest where it parses a column as doubles, but then fails on a word such as NA.
-    typed = {field.at for field in fields if not is_lax} - {
-        field.at
-        for field, first in zip(fields, head, strict=True)
-        if not field.numbers or field.decimal == "," or not _GAP_WORDS.isdisjoint(first)
+    typed = {selection.at for selection in selections if not is_lax} - {
+        selection.at
+        for selection, first in zip(selections, head, strict=True)
+        if not selection.numbers or selection.decimal == "," or not _GAP_WORDS.isdisjoint(first)
     }
     for doubles in (typed, set()) if typed else (typed,):
         n_read = 0
         with suppress(duckdb.Error), database.connect() as connection:
-            for chunk in _select(connection, table, n_skipped, fields, head, doubles):
+            for chunk in _select(connection, table, n_skipped, selections, head, doubles):
                 if _may_have_a_blank_row(chunk):
                     return n_rows, False
                 if (n_read := n_read + len(chunk[0])) > n_rows:
@@ -67,18 +72,18 @@ def _select(
     connection: duckdb.DuckDBPyConnection,
     table: Table,
     n_skipped: int,
-    fields: Sequence[Field],
-    head: Sequence[Column],
+    selections: Sequence[Selection],
+    head: Sequence[Cells],
     typed: Collection[int],
-) -> Iterator[list[Column]]:
-    """Yield the fields. A column that repeats its texts in the ``head`` comes as codes."""
+) -> Iterator[list[Cells]]:
+    """Yield the selections. A column that repeats its texts in the ``head`` comes as codes."""
     coded: list[int] = []
-    for field, first in zip(fields, head, strict=True):
-        if not field.numbers and field.at not in coded and 2 * len(set(first)) < len(first):
+    for selection, first in zip(selections, head, strict=True):
+        if not selection.numbers and selection.at not in coded and 2 * len(set(first)) < len(first):
             names = [list(dict.fromkeys(first))]
-            connection.execute(f"CREATE TYPE e{field.at} AS ENUM (SELECT unnest(?))", names)
-            coded.append(field.at)
-    expressions = [_expression(field, typed, coded) for field in fields]
+            connection.execute(f"CREATE TYPE e{selection.at} AS ENUM (SELECT unnest(?))", names)
+            coded.append(selection.at)
+    expressions = [_expression(selection, typed, coded) for selection in selections]
     expressions += [f"if(try_cast(c{at} AS e{at}) IS NULL, c{at}, NULL)" for at in coded]
     for chunk in database.select(
         connection,
@@ -91,14 +96,14 @@ def _select(
         quote='"' * table.quoting,
         compression=_COMPRESSIONS[table.source.compression],
     ):
-        others = dict(zip(coded, chunk[len(fields) :], strict=True))
+        others = dict(zip(coded, chunk[len(selections) :], strict=True))
         yield [
-            column if field.numbers else _with_others(column, others.get(field.at))
-            for field, column in zip(fields, chunk, strict=False)
+            column if selection.numbers else _with_others(column, others.get(selection.at))
+            for selection, column in zip(selections, chunk, strict=False)
         ]
 
 
-def _with_others(column: Column, others: Column | None) -> Column:
+def _with_others(column: Cells, others: Cells | None) -> Cells:
     """Put into a coded column the texts that the first rows did not show."""
     if others is None or not (unknown := column.codes < 0).any():
         return column
@@ -108,15 +113,15 @@ def _with_others(column: Column, others: Column | None) -> Column:
     return pd.Categorical.from_codes(codes, pd.Index([*column.categories, *texts], dtype=object))
 
 
-def _expression(field: Field, typed: Collection[int], coded: Collection[int]) -> str:
-    if field.at in typed:
-        return f"coalesce(c{field.at}, 'nan'::DOUBLE)"
-    cell = f"coalesce(c{field.at}, '')"
-    if not field.numbers:
-        return f"try_cast({cell} AS e{field.at})" if field.at in coded else cell
+def _expression(selection: Selection, typed: Collection[int], coded: Collection[int]) -> str:
+    if selection.at in typed:
+        return f"coalesce(c{selection.at}, 'nan'::DOUBLE)"
+    cell = f"coalesce(c{selection.at}, '')"
+    if not selection.numbers:
+        return f"try_cast({cell} AS e{selection.at})" if selection.at in coded else cell
     plain = f"NOT (contains({cell}, '_') OR contains({cell}, '+-') OR contains({cell}, '('))"
     number = cell
-    if field.decimal == ",":
+    if selection.decimal == ",":
         plain, number = f"{plain} AND NOT contains({cell}, '.')", f"replace({cell}, ',', '.')"
     return (
         f"coalesce(CASE WHEN {plain} THEN try_cast({number} AS DOUBLE) END, "
@@ -125,7 +130,7 @@ def _expression(field: Field, typed: Collection[int], coded: Collection[int]) ->
     )
 
 
-def _may_have_a_blank_row(chunk: list[Column]) -> bool:
+def _may_have_a_blank_row(chunk: list[Cells]) -> bool:
     rows = np.arange(len(chunk[0]))
     for column in sorted(chunk, key=cells.is_typed_as_numbers, reverse=True):
         if cells.is_typed_as_numbers(column):
@@ -136,18 +141,22 @@ def _may_have_a_blank_row(chunk: list[Column]) -> bool:
     return rows.size > 0
 
 
-def _scan(source: Source) -> tuple[int, bool]:
-    """Return the number of the last line that is not empty, and whether a lax number may occur.
+def _scan(source: Source, separator: str) -> tuple[int, bool, bool]:
+    """Return the number of the last line that is not empty, and check the encoding.
 
-    This also checks the encoding.
+    Also return whether a lax number may occur, and a quoted field after several spaces, which
+    DuckDB would take as unquoted.
     """
-    n_lines, is_lax, last = 0, False, b""
+    n_lines, is_lax, is_spaced, last = 0, False, False, b""
+    spaced = re.compile(rb"(^|\n|%s)  +\"" % re.escape(separator.encode()))
     with source.open_bytes() as file:
         while block := file.read(1 << 20) + file.readline(MAX_LINE):
             if not block.isascii():
                 block.decode()
             n_lines += int(np.count_nonzero(np.frombuffer(last := block, np.uint8) == ord("\n")))
+            if b'"' in block and b'  "' in block:
+                is_spaced = is_spaced or bool(spaced.search(block))
             is_lax = is_lax or any(
                 c in block and re.search(p, block) for c, p in _LAX_NUMBERS.items()
             )
-    return n_lines + 1 - last[len(last.rstrip(b"\r\n")) :].count(b"\n"), is_lax
+    return n_lines + 1 - last[len(last.rstrip(b"\r\n")) :].count(b"\n"), is_lax, is_spaced

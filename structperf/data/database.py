@@ -10,7 +10,7 @@ from typing import Any
 
 import duckdb
 
-from structperf.data.cells import Column
+from structperf.model.cells import Cells
 
 _CHUNK_CELLS = 2_000_000
 _VECTOR_ROWS = 2048  # DuckDB hands rows over in multiples of this
@@ -45,7 +45,7 @@ def literal(path: str) -> str:
 
 def select(
     database: duckdb.DuckDBPyConnection, expressions: list[str], rows: str, **arguments: Any
-) -> Iterator[list[Column]]:
+) -> Iterator[list[Cells]]:
     """Yield the values of the expressions, a chunk of rows at a time."""
     named = ", ".join(f"{expression} AS v{at}" for at, expression in enumerate(expressions))
     result = database.execute(f"SELECT {named} FROM {rows}", arguments)

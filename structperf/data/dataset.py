@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from structperf._typing import Array, Matrix
-from structperf.data.delimited import CsvTable
+from structperf.data.formats import open_table
 from structperf.data.labels import Target
 from structperf.data.preprocessing import choose_features
 from structperf.data.roles import GROUP, NUMBER_ROLES, Truth, query_codes, role_values
@@ -19,6 +17,7 @@ from structperf.data.schema import Schema
 from structperf.data.source import Source
 from structperf.data.svmlight import read_svmlight
 from structperf.data.table import Table
+from structperf.data.training import Typing
 from structperf.io.errors import Report, listing, quote
 
 # What pandas and Dask call an index without a name, also after a trip through another format.
@@ -43,15 +42,6 @@ class Dataset:
     @property
     def target(self) -> Target:
         return self.truth.single()
-
-
-def open_table(source: Source, report: Report, *known: Any) -> AbstractContextManager[Table]:
-    """Open a CSV or Parquet file. ``known`` are the further arguments of :class:`CsvTable`."""
-    if source.find_format() == "csv":
-        return nullcontext(CsvTable(source, report, *known))
-    from structperf.data.parquet import open_parquet  # DuckDB is slow to import
-
-    return open_parquet(source)
 
 
 def read_training_data(
@@ -101,7 +91,7 @@ def read_training_data(
         if remote:
             from structperf.data.remote import RemoteTable
 
-            X = RemoteTable.of(table, features, as_text, marks)
+            X = RemoteTable.of(table, features, Typing(list(as_text)), marks)
         else:
             X = choose_features(((name, columns[name]) for name in features), as_text, report)
     written = (table.separator, table.quoting, marks, table.trailing, list(table.titles))

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from itertools import islice
 
-from structperf.data.cells import Column, plain_number
+from structperf.model.cells import Cells, plain_number
 
 
 def settle_marks(
-    columns: Mapping[str, Column], given: str | None, known: Mapping[str, str]
+    columns: Mapping[str, Cells], given: str | None, known: Mapping[str, str]
 ) -> dict[str, str | None]:
     """Return each column's mark, or None if nothing tells it.
 

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import csv
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
-from typing import Any
 
 import numpy as np
 
 from structperf.data import layout
-from structperf.data.cells import Column, is_missing, resembles_number
-from structperf.data.schema import Schema
 from structperf.data.source import MAX_LINE, Source
-from structperf.data.table import HEAD_CELLS, Field, Table, check_width
+from structperf.data.table import HEAD_CELLS, Selection, Table, check_width
 from structperf.io.errors import Report, count, quote, silent
+from structperf.model.cells import Cells, is_missing, resembles_number
+from structperf.model.layout import Layout, title_digest
 
 _SEPARATORS = (",", ";", "\t", "|")
 _LAYOUT_ROWS, _LAYOUT_CHARACTERS = 200, 1_000_000
@@ -25,8 +25,44 @@ BULK_BYTES, _BULK_COLUMNS = 4_000_000, 1000
 _NO_QUOTING = "if these marks do not quote, as ditto and inch marks do not, pass --no-quoting"
 
 
+class _Records:
+    """A ``csv.reader`` that takes long fields, and spaces before an opening quotation mark.
+
+    Both are settled for each record alone, so that it means the same wherever it stands.
+    """
+
+    def __init__(self, lines: Iterable[str], separator: str, quoting: bool) -> None:
+        if len(separator) > 1:  # the csv module splits at one character
+            lines, separator = (line.replace(separator, "\x1f") for line in lines), "\x1f"
+        self._lines, self._first, self._size = iter(lines), "", 0
+        self._limit, self.line_num = csv.field_size_limit(), 0
+        self._spaced = re.compile(f'(^|{re.escape(separator)}) +"' if quoting else "(?!)")
+        how = csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
+        self._readers = [
+            csv.reader(self._feed(), delimiter=separator, quoting=how, skipinitialspace=skips)
+            for skips in (False, True)
+        ]
+
+    def _feed(self) -> Iterator[str]:
+        while line := self._first or next(self._lines, ""):
+            self._first, self._size, self.line_num = "", self._size + len(line), self.line_num + 1
+            if self._size > self._limit:
+                csv.field_size_limit(MAX_LINE)
+            yield line
+
+    def __iter__(self) -> Iterator[list[str]]:
+        for line in self._lines:
+            self._first, self._size = line, 0
+            try:
+                row = next(self._readers[' "' in line and bool(self._spaced.search(line))])
+            finally:
+                if self._size > self._limit:  # the limit is the whole process's
+                    csv.field_size_limit(self._limit)
+            yield row
+
+
 class CsvTable(Table):
-    """A CSV file. With a ``schema``, it is read as the training file was.
+    """A CSV file. Given the layout that a model was ``trained`` on, it is read as that file was.
 
     ``numbers`` and ``texts`` then name the columns that the model uses.
     """
@@ -35,17 +71,16 @@ class CsvTable(Table):
         self,
         source: Source,
         report: Report,
-        schema: Schema | None = None,
+        trained: Layout | None = None,
         numbers: Sequence[str] = (),
         texts: Sequence[str] = (),
     ) -> None:
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
         self.source, self._report = source, report
-        usual = schema is None or schema.quoting
+        usual = trained is None or trained.quoting
         self.quoting = usual if source.quoting is None else source.quoting
         self._top = _top_lines(source)
-        expected = [*numbers, *texts] if schema and schema.header else []
-        self.separator = source.separator or self._find_separator(schema, expected)
+        expected = [*numbers, *texts] if trained and trained.header else []
+        self.separator = source.separator or self._find_separator(trained, expected)
 
         n_fields = max(map(len, self._reader(self._top, self.separator)))
         check_width(n_fields)
@@ -53,7 +88,7 @@ class CsvTable(Table):
         rows = [row for _, row in first]
         if not rows:
             raise ValueError("the file has no rows")
-        n_titles, self.header = self._find_start(rows[:_LAYOUT_ROWS], schema, numbers, expected)
+        n_titles, self.header = self._find_start(rows[:_LAYOUT_ROWS], trained, numbers, expected)
         self._start = n_titles + self.header
         if self._start == len(rows):
             list(self._records(report))  # a quotation mark may have swallowed them
@@ -68,8 +103,8 @@ class CsvTable(Table):
         n_fields = layout.usual_width(self._head)[0]
         width = max(_last_filled(row) for row in self._head if len(row) == n_fields)
         self.trailing = n_fields - width
-        if schema and not schema.header:
-            columns = schema.names_by_position(n_fields, self.trailing)
+        if trained and not trained.header:
+            columns = trained.names_by_position(n_fields, self.trailing)
         elif self.header:
             names = rows[n_titles]
             width = max(min(width, len(names)), _last_filled(names))
@@ -79,15 +114,15 @@ class CsvTable(Table):
         super().__init__(source, columns)
         self._check(self._head, 0)
 
-    def head(self, places: Mapping[str, int]) -> dict[str, Column]:
+    def head(self, places: Mapping[str, int]) -> dict[str, Cells]:
         return dict(zip(places, _columns(self._head, places.values()), strict=True))
 
-    def read(self, fields: Sequence[Field]) -> Iterator[list[Column]]:
+    def read(self, selections: Sequence[Selection]) -> Iterator[list[Cells]]:
         n_done, width = 0, len(self.columns)
         if os.path.getsize(self.source.path) > BULK_BYTES and width <= _BULK_COLUMNS:
             from structperf.data.bulk import read_regular_rows
 
-            n_done, finished = yield from read_regular_rows(self, self._lines_above, fields)
+            n_done, finished = yield from read_regular_rows(self, self._lines_above, selections)
             if finished:
                 return
         # Only the first pass remarks on the rows.
@@ -95,35 +130,28 @@ class CsvTable(Table):
         rows = (row for _, row in islice(self._records(report), self._start + n_done, None))
         while chunk := list(islice(rows, max(_LAYOUT_ROWS, _CHUNK_CELLS // width))):
             self._check(chunk, n_done)
-            yield _columns(chunk, [field.at for field in fields])
+            yield _columns(chunk, [selection.at for selection in selections])
             n_done += len(chunk)
 
-    def _reader(self, lines: Iterable[str], separator: str) -> Any:
-        if len(separator) > 1:  # the csv module splits at one character
-            lines, separator = (line.replace(separator, "\x1f") for line in lines), "\x1f"
-        return csv.reader(
-            lines,
-            delimiter=separator,
-            quoting=csv.QUOTE_MINIMAL if self.quoting else csv.QUOTE_NONE,
-            skipinitialspace=any(f'{separator} "' in line for line in self._top),
-        )
+    def _reader(self, lines: Iterable[str], separator: str) -> _Records:
+        return _Records(lines, separator, self.quoting)
 
-    def _find_separator(self, schema: Schema | None, expected: Sequence[str]) -> str:
-        known = [schema.separator] if schema and schema.separator else []
+    def _find_separator(self, trained: Layout | None, expected: Sequence[str]) -> str:
+        known = [trained.separator] if trained and trained.separator else []
         splits = {s: list(self._reader(self._top, s)) for s in [*known, *_SEPARATORS]}
         for separator, rows in splits.items():
             if expected and layout.find_names(rows, expected) is not None:
                 return separator
-        if schema and known and not schema.header:
+        if trained and known and not trained.header:
             width = layout.usual_width(splits[known[0]])[0]
-            if -1 <= width - len(schema.columns) <= schema.trailing:
+            if -1 <= width - len(trained.columns) <= trained.trailing:
                 return known[0]
         return layout.find_separator(splits)
 
     def _find_start(
         self,
         rows: layout.Rows,
-        schema: Schema | None,
+        trained: Layout | None,
         numbers: Sequence[str],
         expected: Sequence[str],
     ) -> tuple[int, bool]:
@@ -132,17 +160,19 @@ class CsvTable(Table):
             at = layout.find_names(rows, expected)
             if at is not None:
                 return at, True
-        if schema is None or schema.header or header:
+        if trained is None or trained.header or header:
             return layout.find_start(rows, header)
 
         # Any row that can be data is data, however empty it is.
         def is_title(row: Sequence[str]) -> bool:
             first = row[0].strip()
-            if len(row) < len(schema.columns) - 1:
+            if len(row) < len(trained.columns) - 1:
                 return not resembles_number(first)
             is_word = not (is_missing(first) or resembles_number(first))
-            misplaced = is_word and schema.columns[0] in numbers
-            return _last_filled(row) == 1 and (misplaced or first in (schema.titles or ()))
+            misplaced = is_word and trained.columns[0] in numbers
+            return _last_filled(row) == 1 and (
+                misplaced or title_digest(first) in trained.title_digests
+            )
 
         return next((at for at, row in enumerate(rows) if not is_title(row)), 0), False
 
@@ -218,7 +248,7 @@ def _last_filled(row: Sequence[str]) -> int:
     return end
 
 
-def _columns(rows: layout.Rows, places: Iterable[int]) -> list[Column]:
+def _columns(rows: layout.Rows, places: Iterable[int]) -> list[Cells]:
     width = min(map(len, rows))
     columns = np.array([row[:width] for row in rows], dtype=object).T
     return [columns[at] for at in places]

@@ -9,8 +9,8 @@ from decimal import Decimal
 import numpy as np
 
 from structperf._typing import Array, Bools, Floats, Indices
-from structperf.data import cells
 from structperf.io.errors import Report, listing, quote
+from structperf.model import cells
 
 MAX_CLASSES = 1000
 
@@ -42,7 +42,7 @@ class Classes:
 class Target:
     """A file's target column. ``lines`` gives the rows' line numbers where they are known."""
 
-    def __init__(self, column: cells.Column, name: str | None, lines: Array | None = None) -> None:
+    def __init__(self, column: cells.Cells, name: str | None, lines: Array | None = None) -> None:
         self.name, self._column, self._lines = name, column, lines
         self._codes, self._keys = cells.keyed(column, _key)
         self._counts = np.bincount(self._codes)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
-from structperf.data.cells import ColumnIndex, is_missing, key, resembles_number
+from structperf.model.cells import ColumnIndex, is_missing, key, resembles_number
 
 Rows = Sequence[Sequence[str]]
 

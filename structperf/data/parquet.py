@@ -10,19 +10,21 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import duckdb
 import numpy as np
 
 from structperf.data import database
-from structperf.data.cells import Column
 from structperf.data.source import PARQUET_SUFFIXES, Source
-from structperf.data.table import HEAD_CELLS, Field, Table, check_width
+from structperf.data.table import HEAD_CELLS, Selection, Table, check_width, without_nulls
 from structperf.io.errors import listing, quote
+from structperf.model.cells import Cells
 
 _NUMBER_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\([\d, ]+\)")
 _NESTED_TYPE = re.compile(r"(?!ENUM).*(\[|STRUCT|MAP|UNION|BLOB)")
+_PER_SECOND = {"timedelta64[ms]": 10**3, "timedelta64[us]": 10**6, "timedelta64[ns]": 10**9}
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -56,18 +58,22 @@ class ParquetTable(Table):
     ) -> None:
         self._connection = connection
         self.sizes: dict[str, int] = {}
-        first, names = "", set[str]()
+        first, names = "", dict[str, str]()  # the file's names by DuckDB's
         for path in paths:
-            if not first:
-                schema = "SELECT num_children FROM parquet_schema(?) LIMIT 1"
-                check_width(connection.execute(schema, [database.literal(path)]).fetchall()[0][0])
+            written = self._names(path)
             file = connection.read_parquet(database.literal(path), hive_partitioning=False)
             if size := file.shape[0]:
                 self.sizes[os.path.abspath(path)] = size
-                first, names = first or path, names or set(file.columns)
-                if odd := names ^ set(file.columns):
-                    one, other = (os.path.relpath(name, source.path) for name in (first, path))
+                own = dict(zip(file.columns, written, strict=True))
+                first, names = first or path, names or own
+                one, other = (os.path.relpath(name, source.path) for name in (first, path))
+                if odd := set(names.values()) ^ set(written):
                     raise ValueError(f"only one of {one} and {other} has {listing(sorted(odd))}")
+                if own != names:
+                    raise ValueError(
+                        f"{one} and {other} have columns whose names differ only in letter case, "
+                        "and not in the same order"
+                    )
         if not first:
             raise ValueError(f"the {'file has' if len(paths) == 1 else 'files have'} no rows")
         files = list(map(database.literal, self.sizes))
@@ -76,55 +82,73 @@ class ParquetTable(Table):
         self.types = list(map(str, rows.types))
 
         keys = [_partition_keys(path, source.path) for path in self.sizes]
-        parts = [key for key in dict.fromkeys(k for each in keys for k in each) if key not in names]
+        columns = [names[name] for name in rows.columns]
+        parts = list(dict.fromkeys(key for each in keys for key in each if key not in columns))
         self._partitions = [np.array([k.get(key, "") for k in keys], object) for key in parts]
-        super().__init__(source, rows.columns + parts)
+        super().__init__(source, columns + parts)
         self.bookkeeping |= dict.fromkeys(parts, "a partition key in the folders' names")
-        self.bookkeeping |= dict.fromkeys(self._index_columns(files[0]), "the index of a frame")
+        described = self._pandas_metadata(files[0])
+        index = [name for name in columns if name in described.get("index_columns", [])]
+        self.bookkeeping |= dict.fromkeys(index, "the index of a frame")
+        # Parquet has no type for a duration, so pandas stores a count of its unit.
+        stored = {c.get("field_name"): c.get("numpy_type") for c in described.get("columns", [])}
+        self._per_second = [_PER_SECOND.get(stored.get(name), 1) for name in columns]
 
-    def head(self, places: Mapping[str, int]) -> dict[str, Column]:
-        fields = {name: Field(at) for name, at in places.items() if not self._has_numbers(at)}
-        if not fields:
+    def head(self, places: Mapping[str, int]) -> dict[str, Cells]:
+        selections = {
+            name: Selection(at) for name, at in places.items() if not self._has_numbers(at)
+        }
+        if not selections:
             return {}
-        limit = f"LIMIT {max(200, HEAD_CELLS // len(fields))}"
-        return dict(zip(fields, next(self.read(list(fields.values()), limit)), strict=True))
+        limit = f"LIMIT {max(200, HEAD_CELLS // len(selections))}"
+        first = next(self.read(list(selections.values()), limit))
+        return {name: without_nulls(cells) for name, cells in zip(selections, first, strict=True)}
 
-    def read(self, fields: Sequence[Field], limit: str = "") -> Iterator[list[Column]]:
+    def read(self, selections: Sequence[Selection], limit: str = "") -> Iterator[list[Cells]]:
         ends, start = np.cumsum(list(self.sizes.values())), 0
-        expressions = list(map(self._expression, fields))
+        expressions = list(map(self._expression, selections))
         for chunk in database.select(self._connection, expressions, f"cells {limit}"):
             rows = np.arange(start, start := start + len(chunk[0]))
-            for place, field in enumerate(fields):
-                if field.at >= len(self.types):
-                    values = self._partitions[field.at - len(self.types)]
+            for place, selection in enumerate(selections):
+                if selection.at >= len(self.types):
+                    values = self._partitions[selection.at - len(self.types)]
                     chunk[place] = values[np.searchsorted(ends, rows, side="right")]
             yield chunk
 
     def _has_numbers(self, at: int) -> bool:
         return at < len(self.types) and bool(_NUMBER_TYPE.fullmatch(self.types[at]))
 
-    def _expression(self, field: Field) -> str:
-        if field.at >= len(self.types):
+    def _expression(self, selection: Selection) -> str:
+        if selection.at >= len(self.types):
             return "0"
         # By position, so that no text from the file is ever part of a statement.
-        cell, kind = f"#{field.at + 1}", self.types[field.at]
+        cell, kind = f"#{selection.at + 1}", self.types[selection.at]
         if _NESTED_TYPE.match(kind):
             raise ValueError(
-                f"column {quote(self.columns[field.at])} holds {quote(kind)} values, "
+                f"column {quote(self.columns[selection.at])} holds {quote(kind)} values, "
                 "neither numbers nor text; leave it out with --ignore"
             )
-        if field.numbers and self._has_numbers(field.at):
-            return f"coalesce({cell}::DOUBLE, 'nan'::DOUBLE)"
+        if selection.numbers and self._has_numbers(selection.at):
+            return f"coalesce({cell}::DOUBLE / {self._per_second[selection.at]}, 'nan'::DOUBLE)"
         if kind in ("FLOAT", "DOUBLE"):  # they have no spelling to keep, but the shortest
             return f"coalesce({cell}::VARCHAR::DOUBLE, 'nan'::DOUBLE)"
-        return f"coalesce({cell}::VARCHAR, '')"
+        return f"{cell}::VARCHAR"
 
-    def _index_columns(self, path: str) -> list[str]:
-        """Return the columns that pandas or Dask wrote for a frame's index."""
+    def _names(self, path: str) -> list[str]:
+        """Return the columns' names as written. DuckDB changes those that differ only in case."""
+        query = "SELECT name, coalesce(num_children, 0) FROM parquet_schema(?)"
+        (_, width), *nodes = self._connection.execute(query, [database.literal(path)]).fetchall()
+        check_width(width)
+        names, n_nested = [], 0
+        for name, n_children in nodes:
+            names += [name] * (not n_nested)
+            n_nested += n_children - bool(n_nested)
+        return names
+
+    def _pandas_metadata(self, path: str) -> dict[str, Any]:
         query = "SELECT value FROM parquet_kv_metadata(?) WHERE key = 'pandas'"
         found = self._connection.execute(query, [path]).fetchall()
-        listed = json.loads(found[0][0]).get("index_columns", []) if found else []
-        return [name for name in self.columns if name in listed]
+        return json.loads(found[0][0]) if found else {}
 
 
 def _partition_keys(path: str, folder: str) -> dict[str, str]:

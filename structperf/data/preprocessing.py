@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate, chain
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,9 +19,12 @@ from scipy import sparse
 from structperf._typing import Floats, Matrix
 from structperf.data.cells import Column, ColumnIndex, to_numbers
 from structperf.data.columns import TextCoder, TextColumn, choose_column
+from structperf.data.encoding import Encoding, OneHot
 from structperf.data.numbers import NumberCoder, NumberColumn, fit_numbers
 from structperf.data.sparse import SparsePreprocessing, fit_sparse
 from structperf.io.errors import Report, from_row, listing, quote, silent
+from structperf.model.profile import Profile
+from structperf.model.schema import Field, Schema
 
 # What a model file may name.
 __all__ = ["FramePreprocessing", "NumberColumn", "SparsePreprocessing", "TablePreprocessing"]
@@ -214,3 +218,42 @@ def fit_preprocessing(
     X: Matrix, scale: bool = True, categorical: Collection[str] = ()
 ) -> TablePreprocessing | SparsePreprocessing:
     return fit_sparse(X, scale) if sparse.issparse(X) else fit_table(X, scale, categorical)
+
+
+def encoding_of(table: Any, names: list[str], named: bool = True) -> Any:
+    """Return the encoding that a stored description stands for, over columns of these names."""
+    if not hasattr(table, "numbers"):
+        return table
+    places, fields = {name: j for j, name in enumerate(names)}, {}
+    for number in table.numbers:
+        profile = None
+        if number.low is not None:
+            profile = Profile((1.0, 0.0), 0.0, (), number.low, number.high, number.size)
+        fields[number.name] = Field(number.name, profile=profile)
+    one_hots = []
+    for text in table.texts:
+        keys = tuple(filter(None, text.categories))
+        matching: Any = "trimmed" if text.as_written else "folded"
+        fields[text.name] = Field(text.name, "category", keys, matching=matching)
+        one_hots.append(OneHot(places[text.name], keys, "" in text.categories))
+    return Encoding(
+        Schema([fields.get(name) or Field(name, "ignored") for name in names], named),
+        np.array([places[number.name] for number in table.numbers], dtype=np.intp),
+        *np.array([(x.fill, x.mean, x.scale) for x in table.numbers]).reshape(-1, 3).T,
+        tuple(one_hots),
+    )
+
+
+def described(encoding: Any) -> Any:
+    if not isinstance(encoding, Encoding):
+        return encoding
+    fields = encoding.schema.fields
+    scaling = zip(encoding.numbers, encoding.fill, encoding.mean, encoding.scale, strict=True)
+    return TablePreprocessing(
+        [NumberColumn(fields[j].name, *map(float, rest)) for j, *rest in scaling],
+        [
+            TextColumn(field.name, one.labels(field), field.matching == "trimmed")
+            for one in encoding.one_hots
+            if (field := fields[one.place])
+        ],
+    )

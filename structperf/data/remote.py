@@ -12,12 +12,11 @@ import numpy as np
 from scipy import sparse
 
 from structperf._typing import Matrix
-from structperf.data.columns import TextColumn, choose_column
-from structperf.data.numbers import NumberColumn
+from structperf.data.encoding import Encoding
 from structperf.data.parquet import ParquetTable, open_parquet
-from structperf.data.preprocessing import TablePreprocessing, fit_table, report_choice
 from structperf.data.source import Source
 from structperf.data.table import Table
+from structperf.data.training import Typing, check_any
 from structperf.io.errors import Report, in_file
 
 
@@ -27,43 +26,51 @@ class RemoteTable:
 
     source: Source
     names: list[str]
-    as_text: set[str]
+    typing: Typing
     sizes: dict[str, int]  # the rows of each file
-    marks: dict[str, str]  # the decimal marks, once the preprocessing is fitted
+    marks: dict[str, str]  # the decimal marks, once the encoding is fitted
 
     @classmethod
     def of(
-        cls, table: Table, names: list[str], as_text: set[str], marks: dict[str, str]
+        cls, table: Table, names: list[str], typing: Typing, marks: dict[str, str]
     ) -> RemoteTable:
         assert isinstance(table, ParquetTable)
         source = replace(table.source, path=os.path.abspath(table.source.path))
-        return cls(source, names, as_text, table.sizes, marks)
+        return cls(source, names, typing, table.sizes, marks)
 
-    def fit_preprocessing(self, scale: bool, report: Report) -> TablePreprocessing:
+    @property
+    def n_rows(self) -> int:
+        return sum(self.sizes.values())
+
+    def fit_encoding(self, scale: bool, report: Report) -> Encoding:
         """Describe the table with one task a column, which reads that column of all the files."""
-        tasks = [
-            dask.delayed(_fit_column)(self.source, name, name in self.as_text, scale)
-            for name in self.names
-        ]
-        columns = []
-        for column, marks, remarks in dask.compute(*tasks):
+        fit = dask.delayed(_fit_column)
+        typing = dask.delayed(self.typing, traverse=False)
+        parts = []
+        for part, marks, remarks in dask.compute(
+            *(fit(self.source, name, typing, scale) for name in self.names)
+        ):
             self.marks.update({name: mark for name, mark in marks.items() if mark})
-            columns += [] if column is None else [column]
+            parts += [] if part is None else [part]
             for remark in remarks:
                 report(remark)
-        texts = [column for column in columns if isinstance(column, TextColumn)]
-        report_choice(len(columns), [text.name for text in texts], report)
-        return TablePreprocessing([c for c in columns if isinstance(c, NumberColumn)], texts)
+        check_any(parts)
+        return Encoding.joined(parts)
 
-    def transform(self, preprocessing: TablePreprocessing) -> Any:
+    def fit_preprocessing(self, scale: bool, report: Report) -> Any:
+        from structperf.data.preprocessing import described
+
+        vars(self)["_encoding"] = encoding = self.fit_encoding(scale, report)
+        return described(encoding)
+
+    def transform(self, encoding: Encoding) -> Any:
         """Return the features as a Dask array with one chunk a file."""
-        dense = preprocessing.is_dense(sum(self.sizes.values()))
-        width = len(preprocessing.feature_names)
-        described = dask.delayed(preprocessing, traverse=False)
+        encoding = vars(self).get("_encoding", encoding)
+        dense, shared = encoding.is_dense(self.n_rows), dask.delayed(encoding, traverse=False)
         chunks = [
             da.from_delayed(
-                dask.delayed(_features)(self.source, path, described, self.marks, dense),
-                (size, width),
+                dask.delayed(_features)(self.source, path, shared, self.marks, dense),
+                (size, encoding.places.size),
                 meta=np.empty((0, 0)),
             )
             for path, size in self.sizes.items()
@@ -72,31 +79,27 @@ class RemoteTable:
 
 
 def _fit_column(
-    source: Source, name: str, as_text: bool, scale: bool
-) -> tuple[NumberColumn | TextColumn | None, dict[str, str | None], list[str]]:
-    """Return a column's description, its decimal mark if it is text, and the remarks on it."""
+    source: Source, name: str, typing: Typing, scale: bool
+) -> tuple[Encoding | None, dict[str, str | None], list[str]]:
+    """Return a column's encoding, its decimal mark if it is text, and the remarks on it."""
     remarks: list[str] = []
-    categorical = [name] * as_text
     with open_parquet(source) as table:
-        values = choose_column(
-            name, table.whole([name], categorical)[name], as_text, remarks.append
-        )
-    if values is None:
+        raw = table.whole([name], {*typing.categorical, *typing.text})
+    if not len(columns := typing.read(raw, None, remarks.append)):
         return None, {}, remarks
-    frame = {name: values}
-    described = fit_table(frame, scale, categorical)
-    described.transform(frame, remarks.append)  # for its remarks on the whole column
-    return (described.numbers or described.texts)[0], table.marks, remarks
+    encoding = Encoding.fit(columns, scale)
+    return encoding, table.marks, [*remarks, *encoding.remarks(columns)]
 
 
 def _features(
-    source: Source, path: str, preprocessing: TablePreprocessing, marks: dict[str, str], dense: bool
+    source: Source, path: str, encoding: Encoding, marks: dict[str, str], dense: bool
 ) -> Matrix:
-    numbers = [column.name for column in preprocessing.numbers]
-    texts = [column.name for column in preprocessing.texts]
+    schema = encoding.schema
+    numbers = [field.name for field in schema.fields if field.kind == "number"]
+    texts = [field.name for field in schema.fields if field.kind != "number"]
     with in_file(path), open_parquet(source, only=path) as table:
         parts = [
-            preprocessing.coder().features(doubles | written, dense)
+            encoding.features(schema.read(doubles | written, check=False), dense)
             for doubles, written in table.chunks(numbers, texts, marks)
         ]
     return np.vstack(parts) if dense else sparse.vstack(parts, format="csr")

@@ -1,4 +1,4 @@
-"""The columns that are not features: targets, queries, weights, money and groups."""
+"""The columns that are not features: targets, queries, weights, money, groups and time."""
 
 from __future__ import annotations
 
@@ -6,24 +6,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from structperf._typing import Array, Floats
-from structperf.data import cells
-from structperf.data.cells import Column
+from structperf._typing import Array, Floats, Matrix
 from structperf.data.labels import Classes, Target
 from structperf.io.errors import CellError, Report, listing, quote
+from structperf.model import cells
+from structperf.model.cells import Cells
 
 # The estimators' keywords that take a number for each row, and what a message calls that.
 NUMBER_ROLES = {"sample_weight": "weight", "amount": "amount", "cost": "cost"}
-GROUP = "sensitive_features"
+GROUP, SUBJECT, TIME = "sensitive_features", "groups", "time"
+NOUNS = NUMBER_ROLES | {GROUP: "group", SUBJECT: "subject", TIME: "time"}
 
 
 @dataclass(frozen=True)
 class Truth:
     """The target columns of a table or, with their ``lines``, the labels of an SVM-light file."""
 
-    columns: Mapping[str, Column]
+    columns: Mapping[str, Cells]
     lines: Array | None = None
 
     @property
@@ -57,8 +57,10 @@ class Truth:
             raise ValueError(f"a multi-label file needs two labels or more, but has {len(names)}")
         return Classes(sorted(names, key=float), several=True)
 
-    def indicator(self, labels: Classes, report: Report) -> sparse.csr_array:
-        """Return which of the labels each row carries."""
+    def indicator(self, labels: Classes, report: Report) -> Matrix:
+        """Return which of the labels each row carries, as a CSR array."""
+        from scipy import sparse  # slow to import, and not needed to score a table
+
         if self.lines is None:
             if len(self.columns) != len(labels.names):
                 raise ValueError(f"give --target once for each of the {len(labels.names)} labels")
@@ -74,7 +76,7 @@ class Truth:
         return sparse.csr_array(table, shape=(len(sets), len(places)))[codes]
 
     @property
-    def _first(self) -> Column:
+    def _first(self) -> Cells:
         return next(iter(self.columns.values()))
 
     def _sets(self) -> tuple[Array, list[set[str]]]:
@@ -82,20 +84,26 @@ class Truth:
         return codes, [{cells.key(name) for name in text.split(",") if name} for text in texts]
 
 
-def query_codes(column: Column, name: str) -> Array:
+def query_codes(column: Cells, name: str) -> Array:
     codes, texts = cells.keyed(column, str)
     if "" in texts:
         raise CellError(int(np.argmax(codes == texts.index(""))), name, "the qid is empty")
     return codes
 
 
-def role_values(role: str, column: Column, name: str, decimal: str | None = ".") -> Array:
+def role_values(role: str, column: Cells, name: str, decimal: str | None = ".") -> Array:
     """Return a column as the estimators take it under the keyword ``role``."""
     if role in NUMBER_ROLES:
         return _from_zero_up(cells.to_numbers(column, name, decimal), name, NUMBER_ROLES[role])
+    if role == TIME:
+        seconds = cells.finite(cells.to_seconds(column, name), name)
+        if np.isnan(seconds).any():
+            raise CellError(int(np.isnan(seconds).argmax()), name, "the time is empty")
+        return seconds
     codes, texts = cells.distinct(column)
     if "" in texts:
-        raise CellError(int(np.argmax(codes == texts.index(""))), name, "the group is empty")
+        row = int(np.argmax(codes == texts.index("")))
+        raise CellError(row, name, f"the {NOUNS[role]} is empty")
     spelling: dict[str, str] = {}
     return np.array([spelling.setdefault(cells.key(text), text) for text in texts], object)[codes]
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from structperf.io.errors import count
+from structperf.model.layout import title_digest
 
 
 @dataclass(frozen=True)
-class Schema:
+class FileSchema:
     """The columns of a training table, their roles, and how the file was written.
 
     Attributes
@@ -40,6 +41,10 @@ class Schema:
     roles: dict[str, str] | None = None
 
     @property
+    def title_digests(self) -> list[str]:
+        return list(map(title_digest, self.titles or ()))
+
+    @property
     def targets(self) -> list[str]:
         return [self.target, *(self.more_targets or ())]
 
@@ -64,3 +69,6 @@ class Schema:
             f"found {count(n_fields, 'column')}; the model was trained without a header, "
             f"so it needs the same {len(self.columns)}, or all but the target"
         )
+
+
+Schema = FileSchema

@@ -19,6 +19,7 @@ MAX_LINE = 16_000_000
 _SUFFIXES = {
     **dict.fromkeys((".csv", ".tsv", ".tab"), "csv"),
     **dict.fromkeys(PARQUET_SUFFIXES, "parquet"),
+    **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
     **dict.fromkeys((".svm", ".svmlight", ".libsvm", ".letor"), "svmlight"),
 }
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -66,7 +67,7 @@ class Source:
                 yield line
 
     def find_format(self) -> str:
-        """Return "csv", "parquet" or "svmlight": by the name or, for .txt, by the first rows."""
+        """Return "csv", "parquet", "jsonl" or "svmlight": by the name, else by the first rows."""
         status = os.stat(self.path)
         if stat.S_ISDIR(status.st_mode):
             if self.format not in (None, "parquet"):
@@ -88,6 +89,8 @@ class Source:
             start = file.read(_PEEK)
         if start.startswith("PAR1"):
             return "parquet"
+        if re.match(r'\s*(\[\s*)?\{\s*["}]', start):
+            return "jsonl"
         return "svmlight" if _is_svmlight(start) else "csv"
 
 

@@ -9,9 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from structperf._typing import Floats, Indices, Matrix
-from structperf.data.numbers import FAR, FEW
 from structperf.data.svmlight import MAX_FEATURE_INDEX
 from structperf.io.errors import Report, count, silent
+from structperf.model.layout import SparseLayout
+from structperf.model.mismatch import FAR
+from structperf.model.profile import FEW
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,11 @@ def _entries(X: sparse.csr_matrix) -> Iterator[tuple[Floats, Indices]]:
     for start in range(0, X.nnz, 1 << 15):
         run = slice(start, start + (1 << 15))
         yield X.data[run], X.indices[run].astype(np.intp)
+
+
+def sparse_layout(X: sparse.csr_matrix) -> SparseLayout:
+    described = fit_sparse(X)
+    return SparseLayout(described.index_base, described.indices, described.limits)
 
 
 def fit_sparse(X: sparse.csr_matrix, scale: bool = True) -> SparsePreprocessing:

@@ -23,7 +23,7 @@ _LABELS = re.compile(rf"({_NUMBER}(,{_NUMBER})*)?", re.ASCII)
 
 
 class SparseRows(NamedTuple):
-    """A file's content. Column j of ``X`` is the feature written as j, whatever the index base."""
+    """A file's content. Cells j of ``X`` is the feature written as j, whatever the index base."""
 
     X: sparse.csr_matrix
     labels: Array  # as written; a multi-label row has none, or several joined by commas

@@ -1,4 +1,4 @@
-"""What CSV and Parquet files share: columns by name, whole or a chunk of rows at a time."""
+"""What tables of every format share: columns by name, whole or a chunk of rows at a time."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from structperf.data import cells
-from structperf.data.cells import Column, ColumnIndex
 from structperf.data.decimals import settle_marks
 from structperf.data.source import Source
 from structperf.io.errors import CellError, from_row
+from structperf.model import cells
+from structperf.model.cells import Cells, ColumnIndex
 
 MAX_COLUMNS = 50_000
 # The first cells of a file show its layout and its decimal marks.
@@ -21,7 +21,7 @@ HEAD_CELLS = 200_000
 _ADVICE = "; correct it, or pass the column to --categorical or --ignore"
 
 
-class Field(NamedTuple):
+class Selection(NamedTuple):
     """A column to read: as it is written, or as numbers with a decimal mark."""
 
     at: int
@@ -60,23 +60,23 @@ class Table:
         """Return the file's spelling of a column's name."""
         return self.columns[self.index.find(name)]
 
-    def head(self, places: Mapping[str, int]) -> dict[str, Column]:
+    def head(self, places: Mapping[str, int]) -> dict[str, Cells]:
         """Return the first cells of those columns that the file does not store as numbers."""
         raise NotImplementedError
 
-    def read(self, fields: Sequence[Field]) -> Iterator[list[Column]]:
+    def read(self, selections: Sequence[Selection]) -> Iterator[list[Cells]]:
         """Yield the fields a chunk of rows at a time. Numbers may still come as text."""
         raise NotImplementedError
 
     def chunks(
         self, numbers: Sequence[str], texts: Sequence[str], known: Mapping[str, str]
-    ) -> Iterator[tuple[dict[str, Column], dict[str, Column]]]:
+    ) -> Iterator[tuple[dict[str, Cells], dict[str, Cells]]]:
         """Yield the ``numbers`` as doubles and the ``texts`` as written, in bounded memory."""
         places = {name: self.index.find(name) for name in numbers}
         marks = self.marks = settle_marks(self.head(places), self.source.decimal, known)
-        fields = [Field(at, True, marks.get(name)) for name, at in places.items()]
+        selections = [Selection(at, True, marks.get(name)) for name, at in places.items()]
         start = 0
-        for chunk in self.read(fields + [Field(self.index.find(name)) for name in texts]):
+        for chunk in self.read(selections + [Selection(self.index.find(name)) for name in texts]):
             with from_row(start):
                 doubles = {
                     name: cells.to_numbers(column, name, marks.get(name))
@@ -85,7 +85,7 @@ class Table:
             yield doubles, dict(zip(texts, chunk[len(numbers) :], strict=True))
             start += len(chunk[0])
 
-    def whole(self, names: Sequence[str], as_text: Collection[str]) -> dict[str, Column]:
+    def whole(self, names: Sequence[str], as_text: Collection[str]) -> dict[str, Cells]:
         """Return whole columns: doubles where most cells are numbers, and else as written."""
         places = {name: self.index.find(name) for name in names}
         head = self.head({name: at for name, at in places.items() if name not in as_text})
@@ -93,10 +93,12 @@ class Table:
         marks = settle_marks(shown, self.source.decimal, {})
         texts = {*as_text, *(head.keys() - shown.keys())}
         columns = self._gather(
-            {name: Field(at, name not in texts, marks.get(name)) for name, at in places.items()}
+            {name: Selection(at, name not in texts, marks.get(name)) for name, at in places.items()}
         )
         # Cells further down may show that the first ones misled.
-        late = self._gather({name: Field(places[name]) for name in names if name not in columns})
+        late = self._gather(
+            {name: Selection(places[name]) for name in names if name not in columns}
+        )
         columns |= late
         for name in head:
             if not cells.is_typed_as_numbers(columns[name]):
@@ -106,30 +108,30 @@ class Table:
         if late or shown.keys() != marks.keys():
             first, marks = marks, settle_marks(shown, self.source.decimal, {})
             changed = [name for name in first if name not in late and marks[name] != first[name]]
-            columns |= self._gather({name: Field(places[name]) for name in changed})
+            columns |= self._gather({name: Selection(places[name]) for name in changed})
         self.marks = marks
         for name, mark in marks.items():
             columns[name] = cells.to_numbers(columns[name], name, mark, _ADVICE)
         return {name: columns[name] for name in names}
 
-    def _gather(self, fields: Mapping[str, Field]) -> dict[str, Column]:
-        """Join the chunks. A field of numbers with a cell that cannot be read is left out."""
-        parts: dict[str, list[Column]] = {name: [] for name in fields}
-        for chunk in self.read(list(fields.values())) if fields else ():
-            for (name, field), column in zip(fields.items(), chunk, strict=True):
+    def _gather(self, selections: Mapping[str, Selection]) -> dict[str, Cells]:
+        """Join the chunks. A selection of numbers with a cell that cannot be read is left out."""
+        parts: dict[str, list[Cells]] = {name: [] for name in selections}
+        for chunk in self.read(list(selections.values())) if selections else ():
+            for (name, selection), column in zip(selections.items(), chunk, strict=True):
                 if (so_far := parts.pop(name, None)) is None:
                     continue
                 with suppress(CellError):
                     so_far.append(
-                        cells.to_numbers(column, name, field.decimal)
-                        if field.numbers
+                        cells.to_numbers(column, name, selection.decimal)
+                        if selection.numbers
                         else _compact(column)
                     )
                     parts[name] = so_far
         return {name: joined(parts.pop(name)) for name in list(parts)}
 
 
-def joined(parts: Sequence[Column]) -> Column:
+def joined(parts: Sequence[Cells]) -> Cells:
     """Return the chunks of one column as one."""
     parts = [_compact(part) for part in parts]
     if len(parts) == 1:
@@ -147,10 +149,17 @@ def check_width(n_columns: int) -> None:
         )
 
 
-def _compact(column: Column) -> Column:
+def without_nulls(column: Cells) -> Cells:
+    """Return a column of text with "" for each null."""
+    return np.where(pd.isna(column), "", np.asarray(column, dtype=object))
+
+
+def _compact(column: Cells) -> Cells:
     """Hold each distinct text once."""
     if cells.is_typed_as_numbers(column):
         return column
     coded = isinstance(column, pd.Categorical)
     codes, texts = (column.codes, column.categories) if coded else pd.factorize(column)
+    if (codes < 0).any():
+        codes, texts = pd.factorize(without_nulls(column))
     return pd.Categorical.from_codes(codes, pd.Index(texts.tolist(), object), validate=False)

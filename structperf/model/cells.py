@@ -91,6 +91,11 @@ def is_date(text: str) -> bool:
     return bool(_DATE.fullmatch(text))
 
 
+def is_duration(text: str) -> bool:
+    """Whether the text is a duration as pandas writes it, such as "3 days 04:00:00"."""
+    return bool(_DURATION.fullmatch(text))
+
+
 def to_seconds(column: Cells, name: str) -> Floats:
     """Return dates as seconds since 1970, in UTC unless they name a zone. Numbers are seconds."""
     if stored_as(column) not in ("text", "category"):
@@ -180,11 +185,13 @@ def to_numbers(column: Cells, name: str, decimal: str | None = ".", advice: str 
     codes, texts = distinct(column)
     if all(is_missing(text) or text.lower() in _FLAGS for text in texts):
         return np.array([_FLAGS.get(text.lower(), np.nan) for text in texts])[codes]
+    if all(is_date(text) or is_missing(text) for text in texts):
+        return to_seconds(column, name)
     values = np.full(len(texts), np.nan)
     for code, text in enumerate(texts):
         if is_missing(text):
             continue
-        if _DURATION.fullmatch(text):
+        if is_duration(text):
             values[code] = pd.Timedelta(text).total_seconds()
             continue
         number = plain_number(text, decimal or ".")
@@ -205,6 +212,14 @@ def to_numbers(column: Cells, name: str, decimal: str | None = ".", advice: str 
             )
         raise CellError(int(np.argmax(codes == code)), name, cause)
     return values[codes]
+
+
+def finite(values: Floats, name: str) -> Floats:
+    """Return a column's numbers, unless one is infinite."""
+    if np.isinf(values).any():
+        row = int(np.argmax(np.isinf(values)))
+        raise CellError(row, name, "the value is infinite, or too large for a double")
+    return values
 
 
 def _simple_numbers(column: Cells, decimal: str | None) -> Floats | None:

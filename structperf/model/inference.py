@@ -129,7 +129,7 @@ def are_distinct_integers(values: Floats) -> bool:
 def _spelt_numbers(
     name: str, column: cells.Cells, values: list[Category]
 ) -> tuple[Kind, Floats] | None:
-    """Return the kind and the numbers of a column of text that spells flags or dates."""
+    """Return the kind and the numbers of a column of text that spells flags, durations or dates."""
 
     def all_are(test: Any) -> bool:
         texts = (str(value).strip() for value in values)
@@ -138,6 +138,8 @@ def _spelt_numbers(
 
     if all_are(lambda text: text.lower() in cells.BOOLEANS):
         return "flag", cells.to_numbers(column, name)
+    if all_are(cells.is_duration):
+        return "number", cells.to_numbers(column, name)
     try:
         return ("date", cells.to_seconds(column, name)) if all_are(cells.is_date) else None
     except CellError:  # codes such as 1234-56-78
@@ -160,7 +162,8 @@ def _categorical(
     gaps = cells.MISSING if words and all(cells.plain_number(str(w)) for w in words) else {""}
     keys = [merge_key(value, "folded") for value in values]
     matching: Matching = "folded"
-    if (declared or stored == "category") and _spelling_matters(values, keys):
+    collide = len(set(keys)) < len(set(map(str, values)))
+    if (collide and (declared or stored == "category")) or (declared and _has_fractions(values)):
         matching, keys = "trimmed", [str(value) for value in values]
     counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:].tolist()
     spellings: dict[Category, Category] = {}
@@ -180,12 +183,10 @@ def _categorical(
     return Field(name, "category", categories, order is not None, matching, profile=profile)
 
 
-def _spelling_matters(values: list[Category], keys: list[Category]) -> bool:
-    """Whether codes are like 250.1 and 250.10, or like "a" and "A", which are not the same."""
-    if len(set(keys)) < len(set(map(str, values))):
-        return True
-    spelt = (str(key) for value, key in zip(values, keys, strict=True) if isinstance(value, str))
-    return any("." in key and cells.plain_number(key) for key in spelt)
+def _has_fractions(values: list[Category]) -> bool:
+    """Whether there are codes such as 250.1, which is not 250.10."""
+    keys = (cells.key(value) for value in values if isinstance(value, str) and "." in value)
+    return any("." in key and cells.plain_number(key) for key in keys)
 
 
 def _checked(field: Field, declared: bool, stored: str, report: Report) -> Field:

@@ -38,7 +38,6 @@ class Reference:
         self.places = [j for j, field in enumerate(fields) if field.profile is not None]
         self.coded = [j for j in self.places if fields[j].is_coded]
         self.numbers = [j for j in self.places if not fields[j].is_coded]
-        self.special = {j: fields[j].special_values for j in self.numbers}
         spans = [_span(fields[j]) for j in self.numbers]
         self.spans = np.array(spans, dtype=np.float64).reshape(-1, 4).T[..., None]
 
@@ -65,7 +64,7 @@ class Mismatches:
     def __init__(self, schema: Schema, used: Iterable[int] | None = None, strict: bool = False):
         self._fields, self._strict, known = schema.fields, strict, schema.reference
         self._coded, self._numbers, self._spans = known.coded, known.numbers, known.spans
-        self._special = known.special
+        self._special = schema.special_values
         if used is not None and not (wanted := set(used)).issuperset(known.places):
             self._spans = known.spans[:, [j in wanted for j in known.numbers]]
             self._numbers = [j for j in known.numbers if j in wanted]
@@ -109,7 +108,7 @@ class Mismatches:
         low, high, lowest, highest = self._spans
         self._sums[0] += np.isnan(block).sum(axis=1)
         for at, j in enumerate(self._numbers):
-            if self._special[j]:
+            if j in self._special:
                 block[at, np.isin(block[at], self._special[j])] = np.nan
         if block.shape[1] >= FEW:
             self._sums[3:] += log_sizes(block)
@@ -190,6 +189,8 @@ class Mismatches:
         """Whether k of n rows are clearly more than the ``usual`` share, by a G-test."""
         if self._strict and not usual:
             return True
+        if not profile.n_rows:
+            return False
         if k * (1 - usual) <= _MIN_ODDS_RATIO * usual * (n - k):
             return False
         pooled = (k + usual * profile.n_rows) / (n + profile.n_rows)

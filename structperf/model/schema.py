@@ -69,6 +69,12 @@ class Schema:
         mask[[j for j in self._coded if self.fields[j].kind == "category"]] = True
         return mask
 
+    @cached_property
+    def special_values(self) -> dict[int, tuple[float, ...]]:
+        """The special values by place, for the columns that have any."""
+        fields = () if isinstance(self.fields, NumberFields) else self.fields
+        return {j: field.special_values for j, field in enumerate(fields) if field.special_values}
+
     @classmethod
     def numeric(cls, width: int, names: Iterable[str] | None = None) -> Schema:
         """Return the schema of a matrix of numbers about which nothing else is known."""
@@ -121,7 +127,7 @@ class Schema:
             values = {j: self.fields[j].read(table.column(j)) for j in coded}
             columns = Columns(self, table.n_rows, values, table.numbers)
         else:
-            places = self._needed(used)
+            places = self.needed(used)
             found = self.locate(table.names or (), places) if by_name else places
             columns = Columns(self, table.n_rows, self._values(table, places, found))
         if check and self.reference.places and not is_sparse(table.numbers):
@@ -130,6 +136,11 @@ class Schema:
             if message := mismatches.message():
                 warn(message)
         return columns
+
+    def needed(self, used: Iterable[int] | None = None) -> list[int]:
+        """Return those of some places, by default of all, whose columns are not ignored."""
+        places = range(len(self)) if used is None else map(int, used)
+        return [j for j in places if self.fields[j].kind != "ignored"]
 
     def locate(self, names: Sequence[str], places: Iterable[int]) -> list[int]:
         """Return where among a table's ``names`` the columns at these places are.
@@ -175,10 +186,6 @@ class Schema:
         if isinstance(self.fields, NumberFields):
             return frozenset()
         return frozenset(j for j, field in enumerate(self.fields) if field.is_coded)
-
-    def _needed(self, used: Iterable[int] | None) -> list[int]:
-        places = range(len(self)) if used is None else map(int, used)
-        return [j for j in places if self.fields[j].kind != "ignored"]
 
     def _values(self, table: RawTable, places: list[int], found: list[int]) -> dict[int, Any]:
         values, boxed = {}, table.boxed(found)

@@ -33,7 +33,8 @@ _PARTS = (
     "data.columns",
     "data.labels",
     "data.preprocessing",
-    "data.schema",
+    "data.encoding",
+    *(f"model.{name}" for name in ("profile", "fields", "schema", "text")),
     "penalties",
     *(f"surrogates.{name}" for name in ("auto", "hinge", "plain", "ramp", "smooth")),
 )
@@ -160,4 +161,5 @@ def _parts() -> dict[str, type]:
             offered = name in getattr(module, "__all__", ())
             if isinstance(value, type) and (offered or home == module.__name__) and name[0] != "_":
                 found[name] = value
+    found["FileSchema"] = import_module("structperf.data.schema").FileSchema
     return {name: cls for name, cls in found.items() if is_record(cls) or _is_estimator(cls)}

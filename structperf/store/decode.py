@@ -61,6 +61,8 @@ def decode(node: Any) -> Any:
         case "measure":
             measure = _measure(entry(node, "name", str), _fields(node, "params"))
             return for_task(measure, entry(node, "task", str))[0] if "task" in node else measure
+        case "Schema" if "columns" in entry(node, "params", dict):
+            return _instance(class_named("FileSchema"), node)
         case name:
             return _instance(class_named(name), node)
 
