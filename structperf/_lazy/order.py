@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Sequence, Sized
 from typing import Any
 
@@ -11,8 +10,8 @@ from typing import Any
 _SHUFFLE = re.compile(r"(disk|task|simple|p2p)shuffle-|(hashjoinp2p|broadcastjoin)-")
 
 
-def warn_if_shuffled_apart(columns: Sequence[Any], parts: Sequence[Sequence[Any]]) -> None:
-    """Warn unless the rows of all the columns come out of the same shuffles, or out of none.
+def check_same_order(columns: Sequence[Any], parts: Sequence[Sequence[Any]]) -> None:
+    """Refuse columns unless their rows all come out of the same shuffles, or out of none.
 
     ``parts`` has each column's delayed runs of rows, and none for a column in memory. Each array
     taken from a frame repeats the frame's sorts and merges, which leave ties in any order. Nothing
@@ -24,11 +23,10 @@ def warn_if_shuffled_apart(columns: Sequence[Any], parts: Sequence[Sequence[Any]
         if runs or isinstance(column, Sized)
     }
     if len(found) > 1:
-        warnings.warn(
+        raise ValueError(
             "the rows of these inputs may be misaligned: they were taken separately from a sorted, "
             "merged or shuffled Dask frame, and each can get its own row order. Pass the frame's "
-            "columns as they are, not as arrays, or take them from frame.persist()",
-            stacklevel=2,
+            "columns as they are, not as arrays, or take them from frame.persist()"
         )
 
 

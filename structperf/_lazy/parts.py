@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from structperf._lazy import is_collection
-from structperf._lazy.order import shuffles, task_names, warn_if_shuffled_apart
+from structperf._lazy.order import check_same_order, shuffles, task_names
 from structperf._typing import Matrix
 
 
@@ -34,7 +34,7 @@ def row_parts(collection: Any) -> list[Any]:
 def matched_parts(columns: Sequence[Any]) -> list[list[Any]]:
     """Return the :func:`row_parts` of columns that belong together; none for one in memory."""
     parts = [row_parts(column) if is_collection(column) else [] for column in columns]
-    warn_if_shuffled_apart(columns, parts)
+    check_same_order(columns, parts)
     places = [i for i, runs in enumerate(parts) if runs]
     frames = [columns[i] for i in places]
     moves = {shuffles(parts[i]) for i in places}

@@ -46,7 +46,10 @@ def with_evidence(target: Target, X: Matrix = None) -> Target:
         target = replace(target, fingerprints=fingerprints(X))
     units = np.ones(target.n_classes if _has_classes(target) else 1)
     keys = _feature_keys(target)
-    is_plain = target.weight is None and (keys is None or np.diff(np.sort(keys)).all())
+    n_repeats = 0 if keys is None else np.count_nonzero(np.diff(np.sort(keys)) == 0)
+    is_plain = target.weight is None and (
+        not n_repeats or n_repeats <= _WINSORISED * np.bincount(target.class_codes).min()
+    )
     if not is_plain and target.queries is None:
         observed, units = _observations(target, keys, X, units.size)
         is_own = np.array_equal(observed, target.weight_or_ones)

@@ -260,7 +260,7 @@ def moved_frame(move):
 
 
 @pytest.mark.parametrize("move", ["index", "merge", "broadcast"])
-def test_arrays_that_are_shuffled_apart_are_reported(move):
+def test_arrays_that_are_shuffled_apart_are_refused(move):
     frame = moved_frame(move)
     X, y = frame[["a", "b"]], frame["y"]
     model = StructSVC(surrogate="hinge", C=0.01).fit(rows()[0][:, :2], rows()[1])
@@ -273,18 +273,17 @@ def test_arrays_that_are_shuffled_apart_are_reported(move):
         lambda: metrics.score("f1", y.values, model.predict(X.values)),
         lambda: metrics.score("auc", y.values, frame["a"].values),
     ):
-        with pytest.warns(UserWarning, match="misaligned"):
+        with pytest.raises(ValueError, match="misaligned"):
             call()
 
 
 @pytest.mark.parametrize("move", ["shuffle", "merge"])
-def test_a_clusters_shuffles_are_reported_too(client, move):
+def test_a_clusters_shuffles_are_refused_too(client, move):
     frame = moved_frame(move)
-    with pytest.warns(UserWarning, match="misaligned"):
+    with pytest.raises(ValueError, match="misaligned"):
         metrics.score("auc", frame["y"].values, frame["a"])
 
 
-@pytest.mark.filterwarnings("error:.*misaligned")
 @pytest.mark.parametrize("move", ["sort", "merge"])
 def test_rows_that_stay_together_raise_no_alarm(move):
     frame, (X, y) = moved_frame(move), rows()

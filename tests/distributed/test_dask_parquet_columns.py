@@ -9,7 +9,6 @@ from distributed import Client, LocalCluster
 
 from structperf import StructSVC, metrics
 
-pytestmark = pytest.mark.filterwarnings("error:.*misaligned")
 SHOPS = pd.DataFrame({"shop": range(9), "size": 1})
 STEPS = {
     "none": lambda frame: frame,
