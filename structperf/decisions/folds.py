@@ -1,7 +1,8 @@
 """The folds of every cross-validation and holdout in the library.
 
 The rows of a subject or a query stay together, and so do copies of a row. With time, folds run
-forward. Rows of weight 0 are in none. Given fingerprints or scores, their order has no say.
+forward. Rows of weight 0 are in none. The order of the rows has no say, but in one case: a
+number of folds of independent rows of classes is ``StratifiedKFold``, as in scikit-learn.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from structperf._typing import Array, Floats, Indices, Matrix
 from structperf.decisions.evidence import clusters, label_keys, with_evidence
 from structperf.decisions.fingerprints import fingerprints
 from structperf.losses.target import Target
+from structperf.metrics.intervals import generator
 
 Split = tuple[Indices, Indices]
 
@@ -52,11 +54,17 @@ def make_folds(
     if target.time is not None:
         starts = _NEVER_TESTED + (1 - _NEVER_TESTED) * np.arange(n_folds) / n_folds
         return _forward(target, starts)
-    folds = fold_codes(target, n_folds, scores=scores, random_state=random_state)
-    tests = [folds == fold for fold in range(n_folds)]
-    if y.ndim == 1 and scores is None:
+    if y.ndim == 2 or scores is not None:
+        folds = fold_codes(target, n_folds, scores=scores, random_state=random_state)
+        tests = [folds == fold for fold in range(n_folds)]
+    else:
+        strata, codes, folds = _strata(target), clusters(target), np.full(y.size, -1)
+        if codes.max() + 1 == codes.size:
+            folds[counted] = _consecutive(strata[counted], n_folds, random_state)
+        else:
+            folds = fold_codes(target, n_folds, random_state=random_state)
+        tests = [folds == fold for fold in range(n_folds)]
         # A fold that holds all of a class gives those rows back, so every model knows every class.
-        strata, codes = _strata(target), clusters(target)
         for test in tests:
             is_absent = np.bincount(strata[counted & ~test], minlength=strata.max() + 1) == 0
             test &= ~np.isin(codes, codes[test & is_absent[strata]])
@@ -143,6 +151,19 @@ def _from_splitter(cv: Any, target: Target, X: Matrix) -> list[Split]:
     return [(rows[train], rows[test]) for train, test in made]
 
 
+def _consecutive(strata: Indices, n_folds: int, random_state: Any) -> Indices:
+    """Return the folds of scikit-learn's ``StratifiedKFold``, shuffled if there is a seed."""
+    rng = (
+        np.random.RandomState(random_state) if isinstance(random_state, Integral) else random_state
+    )
+    folds, start = np.empty(strata.size, dtype=np.intp), 0
+    for stratum in strata[np.sort(np.unique(strata, return_index=True)[1])]:
+        rows = np.flatnonzero(strata == stratum)
+        own = np.sort(np.arange(start, start := start + rows.size) % n_folds)
+        folds[rows] = own if rng is None else rng.permutation(own)
+    return folds
+
+
 def _strata(target: Target) -> Indices:
     """Return each row's class, whether it is relevant, or the rank of its rarest label."""
     y = target.y
@@ -196,7 +217,7 @@ def _row_keys(target: Target, random_state: Any) -> Array:
     keys = keys + label_keys(target)
     if random_state is None:
         return keys
-    rng = np.random.default_rng(random_state)
+    rng = generator(random_state)
     # An odd multiplier permutes the keys.
     return keys * (rng.integers(2**64, dtype=np.uint64) | np.uint64(1))
 

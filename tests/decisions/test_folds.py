@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.model_selection import StratifiedKFold
 
 from structperf.decisions.evidence import with_evidence
 from structperf.decisions.folds import holdout, make_folds
@@ -34,11 +35,21 @@ def test_folds_keep_copies_together_and_ignore_the_order_of_rows(kind, by_score)
     assert found[0] == found[1]
 
 
-def test_folds_are_stratified_and_follow_the_seed():
-    folds = [make_folds(5, target_of(Y), random_state=seed) for seed in (0, 0, 1)]
-    assert np.ptp([Y[test].sum() for _, test in folds[0]]) <= 1
+@pytest.mark.parametrize("kind", ["binary", "classes"])
+@pytest.mark.parametrize("seed", [None, 3])
+def test_independent_rows_get_scikit_learns_folds(kind, seed):
+    splitter = StratifiedKFold(7, shuffle=seed is not None, random_state=seed)
+    folds = make_folds(7, target_of(TARGETS[kind]), random_state=seed)
+    for (_, test), (_, wanted) in zip(folds, splitter.split(X, TARGETS[kind]), strict=True):
+        assert np.array_equal(test, wanted)
+
+
+def test_folds_of_subjects_are_stratified_and_follow_the_seed():
+    target = target_of(Y, subjects=np.arange(600) // 2)
+    folds = [make_folds(5, target, random_state=seed) for seed in (0, 0, 1)]
+    assert np.ptp([Y[test].sum() for _, test in folds[0]]) <= 3
     assert np.array_equal(folds[0][0][1], folds[1][0][1])
-    assert np.intersect1d(folds[0][0][1], folds[2][0][1]).size < 50
+    assert np.intersect1d(folds[0][0][1], folds[2][0][1]).size < 60
 
 
 def test_rows_that_coincide_by_chance_are_spread_over_the_folds():

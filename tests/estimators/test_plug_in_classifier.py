@@ -27,8 +27,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from structperf import PlugInClassifier, get_measure
-from structperf.decisions.folds import make_folds
-from structperf.losses.target import Target
 from structperf.metrics import score
 from structperf.metrics.threshold import best_threshold
 
@@ -59,8 +57,7 @@ FIRST_COLUMN = FirstColumn().fit(np.array([[np.nan], [np.nan]]), [0, 1])
 def test_the_threshold_is_the_best_on_out_of_fold_probabilities(loss):
     X, y = normals(40, 200)
     model = PlugInClassifier(loss=loss).fit(X, y)
-    folds = make_folds(5, Target(y > 0), X=X)
-    held_out = cross_val_predict(LogisticRegression(), X, y, cv=folds, method="predict_proba")[:, 1]
+    held_out = cross_val_predict(LogisticRegression(), X, y, method="predict_proba")[:, 1]
 
     assert model.threshold_ == pytest.approx(best_threshold(loss, y, held_out).threshold)
     assert np.array_equal(model.predict(X), model.predict_proba(X)[:, 1] > model.threshold_)

@@ -232,9 +232,7 @@ def test_awkward_features_give_a_finite_model(data, form, surrogate, solver, los
 
 def test_cross_validation_scores_the_measure_and_refits(data):
     X, y = data
-    model = StructSVCCV(
-        "auc", Cs=[1, 1e-3], cv=StratifiedKFold(3), surrogate=["hinge", "smooth"], n_jobs=2
-    )
+    model = StructSVCCV("auc", Cs=[1, 1e-3], cv=3, surrogate=["hinge", "smooth"], n_jobs=2)
     model.fit(X, y)
     for surrogate, scores in model.scores_.items():
         for C, column in zip(model.Cs_, scores.T, strict=True):

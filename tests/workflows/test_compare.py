@@ -34,8 +34,7 @@ FEW_TREES = {"boosting": {"max_iter": 5}}
 
 def test_scores_equal_cross_val_score_with_scaling_inside_the_folds():
     options = {"preprocessor": StandardScaler(), "options": FEW_TREES}
-    folds = StratifiedKFold(3, shuffle=True, random_state=0)
-    table = compare(X * 50, y, "f1", cv=folds, n_resamples=50, **options)
+    table = compare(X * 50, y, "f1", cv=3, n_resamples=50, **options)
     assert list(table)[:5] == ["method", "score", "low", "high", "fit_time"]
     assert table.attrs["measure"] == "f1"
     trees = HistGradientBoostingClassifier(max_iter=5, l2_regularization=1)
@@ -47,6 +46,7 @@ def test_scores_equal_cross_val_score_with_scaling_inside_the_folds():
         "additive": StructGAM("f1", random_state=0),
         "boosting": PlugInClassifier(trees, cv=3, random_state=0),
     }
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)
     for row, (method, model) in zip(table.itertuples(), models.items(), strict=True):
         pipeline = make_pipeline(StandardScaler(), model)
         expected = cross_val_score(pipeline, X * 50, y, cv=folds, scoring="f1").mean()
