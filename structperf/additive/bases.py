@@ -15,7 +15,7 @@ import numpy as np
 from structperf._typing import Bools, Floats, Indices
 from structperf.additive.bins import Bins, spaced, unit, with_neighbours
 from structperf.additive.lookups import PAIR_SIDE
-from structperf.additive.terms import Axis
+from structperf.model.terms import Axis
 
 FAMILIES = LINE, CURVE, STEPS, SPIKES, LEVELS, PAIR = range(6)
 # A term costs the cube of its number of functions, and test scores are flat beyond these.

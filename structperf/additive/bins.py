@@ -8,10 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from structperf._typing import Array, Bools, Floats, Indices
-from structperf.additive.columns import Column, Labels
 from structperf.additive.edges import shortest_decimals
 from structperf.additive.lookups import PAIR_SIDE
-from structperf.additive.terms import MOST_SLOTS, Axis
+from structperf.model.columns import Codes, Column
+from structperf.model.terms import Axis
+
+MOST_SLOTS = 256  # so that a slot is one byte
 
 # A value with this many rows can have an effect of its own, if it stands out from those near it.
 _ROWS_OF_A_SPIKE, _MOST_SPIKES = 5, 64
@@ -73,7 +75,7 @@ def find_bins(j: int, values: Column, weight: Floats, balanced: Floats) -> Bins:
     Under the weights ``balanced`` the classes count equally, so that a rare class in a tail gets
     as many bins as the bulk of the rows.
     """
-    if isinstance(values, Labels):
+    if isinstance(values, Codes):
         counts = np.bincount(values.codes + 1, weight, values.distinct.size + 1)[1:]
         names = [(isinstance(name, str), name) for name in values.distinct]
         by_name = np.array(sorted(range(len(names)), key=names.__getitem__), dtype=np.intp)

@@ -11,14 +11,14 @@ from structperf._typing import Array, Floats
 from structperf.additive.backfit import Backfit
 from structperf.additive.bins import find_bins
 from structperf.additive.block import TermBlock
-from structperf.additive.columns import Columns
 from structperf.additive.likelihood import Likelihood
 from structperf.additive.lookups import PAIR_SIDE
 from structperf.additive.options import Options
 from structperf.additive.rows import BinnedRows
 from structperf.additive.structure import find_terms, impose_signs
-from structperf.additive.terms import Axis, Term
 from structperf.losses.target import Target
+from structperf.model.columns import Columns
+from structperf.model.terms import Axis, Term
 
 # Bins, pairs and smoothness are chosen on at most this many rows; all rows then set the weights.
 _ROWS_FOR_STRUCTURE = 1 << 16

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from structperf._typing import Array, Bools
-from structperf.additive.columns import Columns
+from structperf.model.columns import Columns
 
 _AUTO_PAIRS = 50  # about as many tables as anyone will look through
 

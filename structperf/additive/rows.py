@@ -9,10 +9,9 @@ import numpy as np
 
 from structperf._threads import map_ranges
 from structperf._typing import Array, Floats, Indices
-from structperf.additive.bins import Bins
-from structperf.additive.columns import Columns
+from structperf.additive.bins import MOST_SLOTS, Bins
 from structperf.additive.lookups import PAIR_SIDE, add_scores, add_sums
-from structperf.additive.terms import MOST_SLOTS
+from structperf.model.columns import Columns
 
 # The values of this many rows stay in cache while all the terms go over them.
 _ROWS_A_RANGE = 1 << 14

@@ -13,12 +13,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 
 from structperf._typing import Bools, Floats, Matrix
-from structperf.estimators.linear import LinearClassifier
-from structperf.estimators.transaction import all_or_nothing
+from structperf.baselines.base import read_rows
+from structperf.estimators.base import coefficients, intercepts
+from structperf.estimators.classifier import Classifier
+from structperf.estimators.linear import block
 from structperf.losses import checks
 
 
-class ASVM(LinearClassifier):
+class ASVM(Classifier):
     """A one-class machine around a core of the positives, with a margin against the negatives.
 
     It minimises ½‖w‖² − ρ − (μ/τ)·γ + Σξ/(τm) over γ ≥ 0 and ξ ≥ 0, subject to w·x ≥ ρ − ξ for
@@ -48,6 +50,8 @@ class ASVM(LinearClassifier):
     n_iter_ : int
     """
 
+    coef_, intercept_ = property(coefficients), property(intercepts)
+
     def __init__(
         self,
         mu: float = 0.5,
@@ -63,7 +67,6 @@ class ASVM(LinearClassifier):
         self.max_iter = max_iter
         self.pos_label = pos_label
 
-    @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
         """Find w, the point nearest to the origin in the dual's polytope."""
         mu = checks.check_number("mu", self.mu, 0, 1, closed="()")
@@ -72,7 +75,8 @@ class ASVM(LinearClassifier):
             raise ValueError(f"mu + tau must be at most 1, got {mu:g} + {tau:g}")
         checks.check_number("tol", self.tol, 0, closed="()")
         check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
-        X, positive, _ = self._check_training_data(X, y)
+        schema, X, outcome = read_rows(self, X, y, None)
+        positive = outcome.target.y
         X = X.astype(np.float64, copy=False)
         m = np.bincount(positive).min()
         largest = max(X.max(), -X.min()) or 1.0
@@ -86,9 +90,9 @@ class ASVM(LinearClassifier):
         if not w.any():
             w = np.ones(X.shape[1])
         atoms = vertex(w)[None, :]
-        w, self.n_iter_ = atoms[0], 0
+        w, n_iter = atoms[0], 0
         while True:
-            self.n_iter_ += 1
+            n_iter += 1
             if np.linalg.norm(w) <= 1e-9 * np.linalg.norm(atoms, axis=1).max():
                 w = np.zeros(w.size)
                 self._warn("collapsed to w = 0; lower mu, raise tau or scale the features")
@@ -96,17 +100,17 @@ class ASVM(LinearClassifier):
             new = vertex(w)
             if w @ (w - new) <= self.tol * (w @ w):
                 break
-            if self.n_iter_ == self.max_iter:
+            if n_iter == self.max_iter:
                 self._warn("did not converge; scale the features or raise max_iter")
                 break
             atoms = np.vstack([atoms, new])
             mix = _nearest_mixture(atoms)
             w, atoms = mix @ atoms, atoms[mix > 0]
-        self._set_model(w, -_dual_vertex(positive, X @ w, mu * m, tau * m)[1])
-        return self
+        intercept = -_dual_vertex(positive, X @ w, mu * m, tau * m)[1]
+        return self._keep(outcome.model(self, schema, block(schema, w), intercept), n_iter_=n_iter)
 
     def _warn(self, message: str) -> None:
-        warnings.warn(f"ASVM {message}", ConvergenceWarning, stacklevel=4)
+        warnings.warn(f"ASVM {message}", ConvergenceWarning, stacklevel=3)
 
 
 def _dual_vertex(

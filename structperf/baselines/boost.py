@@ -10,22 +10,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import check_scalar
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from structperf._typing import Floats, Matrix
-from structperf.baselines.base import RangeClassifier
+from structperf.baselines.base import range_measure, range_threshold, read_rows
 from structperf.baselines.columns import column_moments
-from structperf.baselines.dictionary import Splines, Stumps, learners_for
+from structperf.baselines.dictionary import Splines, Stumps, learners_for, terms_of
 from structperf.baselines.smoothed import SmoothedArea
-from structperf.estimators.base import X_FORMATS
-from structperf.estimators.transaction import all_or_nothing
+from structperf.estimators.classifier import Classifier
+from structperf.estimators.linear import read_chunk
 from structperf.losses import checks
 
 _CANDIDATES = 3
 _STEPS = 2.0 ** -np.arange(0, 8, 2)
 
 
-class PAUCBoost(RangeClassifier):
+class PAUCBoost(Classifier):
     """An additive model, boosted on a partial AUC that is smoothed by the normal distribution.
 
     Each round adds the weak learner that raises the smoothed area most, less a penalty on the
@@ -57,6 +56,9 @@ class PAUCBoost(RangeClassifier):
         The penalised, smoothed area after each round.
     """
 
+    learners_: list[Stumps | Splines]
+    steps_: list[tuple[int, float]]
+
     def __init__(
         self,
         alpha: float = 0.0,
@@ -74,51 +76,51 @@ class PAUCBoost(RangeClassifier):
         self.n_knots = n_knots
         self.pos_label = pos_label
 
-    @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
         """Boost from the score 0. Sparse X stays sparse."""
-        self._measure()
+        measure = range_measure(self)
         check_scalar(self.n_estimators, "n_estimators", Integral, min_val=1)
         check_scalar(self.n_knots, "n_knots", Integral, min_val=2)
         checks.check_number("smoothing", self.smoothing, 0)
-        X, positive, _ = self._check_training_data(X, y)
+        schema, X, outcome = read_rows(self, X, y, measure)
+        positive = outcome.target.y
         X = _by_columns(X[np.argsort(~positive, kind="stable")])
         n, n_pos = positive.size, int(positive.sum())
-        self.learners_: list[Stumps | Splines] = [
+        learners = [
             learners_for(x if x.size == n else np.append(x, 0.0), self.n_knots)
             for x in np.split(X.data, X.indptr[1:-1])
         ]
-        basis = self._basis(X)
-        self.steps_: list[tuple[int, float]] = []
-        self.train_score_ = self._boost(basis, n_pos) if basis.shape[1] else np.empty(0)
-        self.threshold_ = self._threshold(np.arange(n) < n_pos, self._sum(basis, self.steps_))
-        return self
-
-    def decision_function(self, X: Matrix) -> Floats:
-        """Return scores that are above 0 where ``classes_[1]`` is predicted."""
-        return self._decision(self._checked_basis(X), self.steps_)
+        basis = _basis(learners, X)
+        steps, history = self._boost(learners, basis, n_pos) if basis.shape[1] else ([], [])
+        coef = _summed(steps, basis.shape[1])
+        cut = range_threshold(self, np.arange(n) < n_pos, basis @ coef)
+        model = outcome.model(self, schema, terms_of(learners, coef), 0.0, rule=outcome.rule(cut))
+        return self._keep(model, learners_=learners, steps_=steps, train_score_=np.array(history))
 
     def staged_decision_function(self, X: Matrix) -> Iterator[Floats]:
         """Yield the scores after each round, all less the final threshold."""
-        basis = self._checked_basis(X)
+        basis = _basis(self.learners_, _by_columns(read_chunk(X, self._model.schema)[1]))
         for count in range(1, len(self.steps_) + 1):
-            yield self._decision(basis, self.steps_[:count])
+            scores = basis @ _summed(self.steps_[:count], basis.shape[1])
+            yield self._sign * (scores - self.threshold_)
 
-    def _boost(self, basis: sparse.csc_array, n_pos: int) -> Floats:
+    def _boost(
+        self, learners: list[Stumps | Splines], basis: sparse.csc_array, n_pos: int
+    ) -> tuple[list[tuple[int, float]], list[float]]:
         spread = np.sqrt(column_moments(basis)[1])
         inverse = np.divide(1, spread, out=np.zeros(spread.size), where=spread > 0)
-        blocks = [learner.roughness() for learner in self.learners_]
+        blocks = [learner.roughness() for learner in learners]
         roughness = self.smoothing * sparse.csr_array(sparse.block_diag(blocks))
         curvature = roughness.diagonal()
         # A step of 1 moves a spline by one standard deviation and a stump by 1.
-        is_stump = [isinstance(learner, Stumps) for learner in self.learners_]
+        is_stump = [isinstance(learner, Stumps) for learner in learners]
         unit = np.where(np.repeat(is_stump, [len(block) for block in blocks]), 1.0, inverse)
 
         def area_of(scores: Floats) -> SmoothedArea:
             return SmoothedArea(scores[:n_pos], scores[n_pos:], self.alpha, self.beta)
 
         coef, scores, history = np.zeros(spread.size), np.zeros(basis.shape[0]), []
-        area = area_of(scores)
+        area, steps = area_of(scores), []
         for _ in range(self.n_estimators):
             bend = roughness @ coef
             slope = basis.T @ area.gradient() - 2 * bend
@@ -138,37 +140,30 @@ class PAUCBoost(RangeClassifier):
                 break
             j, step, scores, area = best
             coef[j] += step
-            self.steps_.append((j, step))
+            steps.append((j, step))
             history.append(area.value - coef @ roughness @ coef)
-        return np.array(history)
+        return steps, history
 
-    def _basis(self, X: sparse.csc_array) -> sparse.csc_array:
-        """Return every weak learner's value on every row."""
-        data, indices, counts = [], [], [0]
-        for learner, start, end in zip(self.learners_, X.indptr[:-1], X.indptr[1:], strict=True):
-            values = learner(X.data[start:end])
-            data.append(values.T.ravel())
-            indices.append(np.tile(X.indices[start:end], values.shape[1]))
-            counts += [end - start] * values.shape[1]
-        parts = np.concatenate(data), np.concatenate(indices), np.cumsum(counts)
-        basis = sparse.csc_array(parts, shape=(X.shape[0], len(counts) - 1))
-        basis.eliminate_zeros()
-        return basis
 
-    def _checked_basis(self, X: Matrix) -> sparse.csc_array:
-        check_is_fitted(self, "threshold_")
-        return self._basis(_by_columns(validate_data(self, X, reset=False, **X_FORMATS)))
+def _basis(learners: list[Stumps | Splines], X: sparse.csc_array) -> sparse.csc_array:
+    """Return every weak learner's value on every row."""
+    data, indices, counts = [], [], [0]
+    for learner, start, end in zip(learners, X.indptr[:-1], X.indptr[1:], strict=True):
+        values = learner(X.data[start:end])
+        data.append(values.T.ravel())
+        indices.append(np.tile(X.indices[start:end], values.shape[1]))
+        counts += [end - start] * values.shape[1]
+    parts = np.concatenate(data), np.concatenate(indices), np.cumsum(counts)
+    basis = sparse.csc_array(parts, shape=(X.shape[0], len(counts) - 1))
+    basis.eliminate_zeros()
+    return basis
 
-    def _decision(self, basis: sparse.csc_array, steps: list[tuple[int, float]]) -> Floats:
-        scores = self._sum(basis, steps) - self.threshold_
-        return scores if self._positive_index == 1 else -scores
 
-    @staticmethod
-    def _sum(basis: sparse.csc_array, steps: list[tuple[int, float]]) -> Floats:
-        coef = np.zeros(basis.shape[1])
-        for j, step in steps:
-            coef[j] += step
-        return basis @ coef
+def _summed(steps: list[tuple[int, float]], size: int) -> Floats:
+    coef = np.zeros(size)
+    for j, step in steps:
+        coef[j] += step
+    return coef
 
 
 def _by_columns(X: Matrix) -> sparse.csc_array:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from structperf._typing import Floats
+from structperf.model.expressions import Column, Value
+from structperf.model.terms import Axis, Linear, Term, look_up
 
 
 class Stumps(NamedTuple):
@@ -60,3 +63,31 @@ def learners_for(x: Floats, n_knots: int) -> Stumps | Splines:
         return Stumps(values[:-1] / 2 + values[1:] / 2)
     # Quantiles of the distinct values, since those of a mostly zero column would coincide.
     return Splines(values[np.linspace(0, values.size - 1, n_knots).round().astype(np.intp)])
+
+
+def terms_of(learners: list[Stumps | Splines], coef: Floats) -> list[Term | Linear]:
+    """Return the weighted sum of the learners' functions as a model's terms."""
+    sizes = [learner(np.zeros(1)).size for learner in learners]
+    parts = zip(learners, np.split(coef, np.cumsum(sizes)[:-1]), strict=True)
+    terms: list[Term | Linear] = []
+    for j, (learner, weights) in enumerate(parts):
+        if weights.any() and isinstance(learner, Stumps):
+            values = np.append(learner(np.append(learner.cuts, np.inf)) @ weights, np.nan)
+            terms.append(Term("", (Axis(j, learner.cuts),), values[:, None]))
+        elif weights.any() and isinstance(learner, Splines):
+            terms.append(Linear((_piecewise_cubic(Column(j), learner, weights),), np.ones((1, 1))))
+    return terms
+
+
+def _piecewise_cubic(x: Value, basis: Splines, weights: Floats) -> Value:
+    """Four points give the cubic between two knots, and two the line beyond the last."""
+    knots, points = basis.knots, np.linspace(0, 1, 4)
+    span = knots[-1] - knots[0]
+    starts, widths = np.r_[knots[0], knots], np.r_[-span, np.diff(knots), span]
+    found = (basis((starts + widths * points[:, None]).ravel()) @ weights).reshape(4, -1)
+    powers = np.linalg.solve(np.vander(points), found)
+    powers[:, [0, -1]] = np.vstack([np.zeros((2, 2)), np.polyfit(points, found[:, [0, -1]], 1)])
+    columns = (np.append(column, np.nan) for column in (starts, widths, *powers))
+    start, width, *factors = look_up(Axis(x, knots), *columns)
+    part = (x - start) / width
+    return reduce(lambda value, factor: value * part + factor, factors)

@@ -11,13 +11,14 @@ from scipy import sparse
 from sklearn.utils import check_scalar
 
 from structperf._typing import Floats, Matrix
-from structperf.baselines.base import RangeClassifier
+from structperf.baselines.base import range_measure, range_threshold, read_rows
 from structperf.baselines.columns import column_moments
-from structperf.estimators.linear import LinearClassifier
-from structperf.estimators.transaction import all_or_nothing
+from structperf.estimators.base import coefficients, intercepts
+from structperf.estimators.classifier import Classifier
+from structperf.estimators.linear import block
 
 
-class GreedyPartialAUC(RangeClassifier, LinearClassifier):
+class GreedyPartialAUC(Classifier):
     """Add the features one at a time, each with the weight that is best for the partial AUC.
 
     Ricamato and Tortorella combine trained classifiers two at a time. Here each feature stands for
@@ -42,6 +43,8 @@ class GreedyPartialAUC(RangeClassifier, LinearClassifier):
         Minus the threshold with the best AM at a training FPR of at most ``beta``.
     """
 
+    coef_, intercept_ = property(coefficients), property(intercepts)
+
     def __init__(
         self, alpha: float = 0.0, beta: float = 0.1, *, n_weights: int = 8, pos_label: Any = None
     ) -> None:
@@ -50,12 +53,12 @@ class GreedyPartialAUC(RangeClassifier, LinearClassifier):
         self.n_weights = n_weights
         self.pos_label = pos_label
 
-    @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
         """Make one pass over the features; it takes 2·d·(``n_weights`` + 1) sorts."""
-        measure = self._measure()
+        measure = range_measure(self)
         check_scalar(self.n_weights, "n_weights", Integral, min_val=1)
-        X, positive, _ = self._check_training_data(X, y)
+        schema, X, outcome = read_rows(self, X, y, measure)
+        positive = outcome.target.y
         X = X.tocsc() if sparse.issparse(X) else X
         spread = np.sqrt(column_moments(X.astype(np.float64, copy=False))[1])
 
@@ -84,5 +87,5 @@ class GreedyPartialAUC(RangeClassifier, LinearClassifier):
                 size = scores.std() or 1.0
                 scores /= size
                 coef /= size
-        self._set_model(coef, -self._threshold(positive, X @ coef))
-        return self
+        intercept = -range_threshold(self, positive, X @ coef)
+        return self._keep(outcome.model(self, schema, block(schema, coef), intercept))

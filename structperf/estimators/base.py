@@ -1,31 +1,156 @@
-"""What the binary classifiers share: input checks, labels and ``score``."""
+"""The base of every estimator. It holds a ``Model``, and all that it predicts comes from that."""
 
 from __future__ import annotations
 
-import warnings
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags
-from sklearn.utils.multiclass import check_classification_targets, type_of_target
-from sklearn.utils.validation import validate_data
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags, get_tags
 
 from structperf._lazy import gathered, is_collection
-from structperf._typing import Array, Bools, Floats, Indices, Matrix
+from structperf._typing import Array, Floats, Indices, Matrix
+from structperf.adapters import as_model
 from structperf.losses import checks
 from structperf.losses.base import Measure
-from structperf.metrics.scoring import score
+from structperf.model import explanations
+from structperf.model.model import Model
+from structperf.model.terms import Linear, Term
 
-# Anything else is converted to the first of each, so these are never copied.
-X_FORMATS: dict[str, Any] = {"accept_sparse": ("csr", "csc"), "dtype": (np.float64, np.float32)}
+_NEGATE = np.array([[-1.0]])
 
 
-_RECODED = (
-    "cross_val_predict, calibration, bagging, stacking and voting recode y to 0 and 1 before fit, "
-    "so inside them leave pos_label out and pass y == label as y"
-)
+class Estimator(BaseEstimator):
+    """An estimator whose fitted state is ``model_``, beside some facts about the fit.
+
+    The model's scores are high for the positive class. scikit-learn's are high for ``classes_[1]``,
+    so where those differ, the methods and attributes here negate them.
+    """
+
+    model_: Model
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._model.schema)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        if not self._model.schema.named:
+            raise AttributeError("feature_names_in_: the model was fitted without column names")
+        return np.array(self._model.schema.names, dtype=object)
+
+    @property
+    def loss_(self) -> Measure:
+        """The measure that was trained for."""
+        if (measure := self._model.provenance.measure) is None:
+            raise AttributeError(f"{type(self).__name__} is not trained for a measure")
+        return measure
+
+    @property
+    def term_names_(self) -> list[str]:
+        """The terms' names, in the order of :meth:`explain`: a column's, or "a & b" for a pair."""
+        return explanations.term_names(as_model(self))
+
+    def explain(self, X: Matrix, **metadata: Any) -> pd.DataFrame:
+        """Return a frame with a column for each term, and "intercept". Rows sum to the score.
+
+        The score is ``decision_function``, or a ranker's ``predict``. With K classes or labels,
+        ``explain(X)[c]`` is that frame for class c. One more column holds what the rule adds, if
+        anything: "(amount)" for money, else "(rule)". ``metadata`` is what ``predict`` needs.
+        """
+        frames = explanations.explain(as_model(self), *gathered(X), **metadata)
+        if len(frames) > 1:
+            return pd.concat(frames, axis=1, keys=self._outputs())
+        return self._sign * frames[0] + 0.0
+
+    def reasons(self, X: Matrix, n: int = 3, *, towards: Any = None) -> Array:
+        """Return the names of each row's ``n`` most adverse terms, the worst first.
+
+        These are the terms that push the row towards the positive class, or towards the class
+        ``towards``. With K classes the default is the predicted one, and with labels the strongest.
+        Where fewer than ``n`` terms do, the rest are "".
+        """
+        model, outputs = as_model(self), self._outputs()
+        if towards is not None and towards not in outputs:
+            raise ValueError(f"towards={towards!r} is not one of the classes {outputs}")
+        place = None if towards is None else outputs[:: self._sign].index(towards)
+        return explanations.reasons(model, gathered(X)[0], n, place)
+
+    def term_importances(self, X: Matrix) -> pd.Series:
+        """Return how far each term is from its mean on these rows, on average; largest first."""
+        return explanations.term_importances(as_model(self), *gathered(X))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "model_" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.target_tags.required = True
+        return tags
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+
+    @property
+    def _model(self) -> Model:
+        if "model_" not in vars(self):
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+        return self.model_
+
+    @property
+    def _sign(self) -> int:
+        """−1 if the positive class is ``classes_[0]``."""
+        model = self._model
+        return -1 if model.task == "binary" and model.labels[1] < model.labels[0] else 1  # type: ignore[index]
+
+    def _outputs(self) -> list[Any]:
+        return list(np.asarray(getattr(self, "classes_", [])).tolist())
+
+    def _keep(self, model: Model, **facts: Any) -> Self:
+        """Replace the fitted state. Nothing is set before, so a fit that fails changes nothing."""
+        for name in [n for n in vars(self) if n == "_stream" or (n[0] != "_" and n[-1] == "_")]:
+            del vars(self)[name]
+        vars(self).update(facts, model_=model)
+        return self
+
+    def _scores(self, X: Matrix) -> Floats:
+        """Return the model's scores in memory, of shape (rows, outputs)."""
+        return np.asarray(*gathered(self._applied(X, np.asarray, self._model.intercept.shape)))
+
+    def _applied(
+        self, X: Matrix, function: Callable[[Floats], Array], shape: tuple[int, ...]
+    ) -> Any:
+        """Return a function of the scores, with ``shape`` for each row; lazily for a Dask X."""
+        from joblib import effective_n_jobs
+
+        model, is_lazy = self._model, is_collection(X)
+        finite = model.opaque is None and not get_tags(self).input_tags.allow_nan
+        if not is_lazy or model.opaque is not None:
+            n_threads = effective_n_jobs(getattr(self, "n_jobs", None))
+            return _of_scores(model, function, finite, n_threads, *gathered(X))
+        from structperf.distributed.scoring import lazy_scores
+
+        scores = lazy_scores(X, partial(_of_scores, model, function, finite, 1), shape)
+        names = list(getattr(X, "columns", ()))
+        if model.schema.named and names and all(isinstance(name, str) for name in names):
+            model.schema.locate(names, model.used)
+        elif not np.isnan(X.shape[1]):
+            model.schema.read(np.zeros((1, X.shape[1])), used=(), check=False)
+        return scores
+
+
+def _of_scores(
+    model: Model, function: Callable[[Floats], Array], finite: bool, n_threads: int, X: Matrix
+) -> Array:
+    scores = model.scores(X, n_threads)
+    if finite and not np.isfinite(scores).all():
+        raise ValueError("X contains infinity, or a value that is too large to score")
+    return function(scores)
 
 
 def top_rows(scores: Floats, k: int | float) -> Indices:
@@ -37,122 +162,31 @@ def top_rows(scores: Floats, k: int | float) -> Indices:
     return np.argsort(-scores, kind="stable")[:count]
 
 
-class BinaryClassifier(ClassifierMixin, BaseEstimator):
-    """A classifier of two classes with a ``pos_label`` parameter.
+def reported(measure: Measure, value: float) -> float:
+    """Return a measure's value as ``score`` must: 1 − it where lower is better."""
+    return value if measure.greater_is_better else 1.0 - value
 
-    As everywhere in scikit-learn, ``classes_`` is sorted and ``decision_function`` is high for
-    ``classes_[1]``. :meth:`positive_score` is high for ``pos_label_``, whichever class that is.
-    """
 
-    pos_label: Any
-    classes_: Array
-    pos_label_: Any
+def coefficients(estimator: Estimator) -> Floats:
+    """The coefficients, of shape (outputs, columns)."""
+    (block,) = estimator._model.terms
+    assert isinstance(block, Linear)
+    return block.coef if estimator._sign > 0 else 0.0 - block.coef
 
-    def decision_function(self, X: Matrix) -> Floats:
-        """Return scores that are above 0 where ``classes_[1]`` is predicted."""
-        raise NotImplementedError
 
-    def positive_score(self, X: Matrix) -> Floats:
-        """Return scores that are above 0 where ``pos_label_`` is predicted."""
-        return self._oriented(self.decision_function(X))
+def intercepts(estimator: Estimator) -> Floats:
+    """The intercept of each output: one for two classes or a ranking, else one a class or label."""
+    return estimator._sign * estimator._model.intercept + 0.0
 
-    def predict(self, X: Matrix) -> Array:
-        """Return ``pos_label_`` where :meth:`positive_score` is above 0, else the other class."""
-        return self._labelled(self.positive_score(X) > 0)
 
-    def select(self, X: Matrix, k: int | float) -> Indices:
-        """Return the indices of exactly ``k`` rows, best first; ties go to the earlier row.
+def tables(estimator: Estimator) -> list[Term]:
+    """The terms, each a table over one or two columns."""
+    terms = estimator._model.terms
+    return list(terms) if estimator._sign > 0 else [term.mixed(_NEGATE) for term in terms]
 
-        ``k`` is a count (int) or a share of the rows (float, rounded up).
-        """
-        return top_rows(self.positive_score(X), k)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        tags.input_tags.sparse = True
-        return tags
-
-    @property
-    def _positive_index(self) -> int:
-        return int(self.classes_[1] == self.pos_label_)
-
-    def _oriented(self, scores: Floats) -> Floats:
-        """Turn scores that are high for ``classes_[1]`` into those for ``pos_label_``, or back."""
-        return scores if self._positive_index == 1 else -scores
-
-    def _labelled(self, positive: Bools) -> Array:
-        return self._classes_at((positive == self._positive_index).astype(np.intp))
-
-    def _classes_at(self, places: Indices) -> Array:
-        if is_collection(places):
-            from structperf.distributed.scoring import lazy_lookup
-
-            return lazy_lookup(self.classes_, places)
-        return self.classes_[places]
-
-    def _wanted_label(self) -> Any:
-        """Return the positive class that was asked for, or None."""
-        return self.pos_label
-
-    def _check_training_data(
-        self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> tuple[Matrix, Bools, Floats | None]:
-        """Return X, which rows are positive, and the weights; set the attributes about them."""
-        X, y, sample_weight = gathered(X, y, sample_weight)
-        X, labels = validate_data(self, X, y, **X_FORMATS)
-        return X, *self._check_labels(labels, sample_weight)
-
-    def _check_labels(
-        self, labels: Array, sample_weight: ArrayLike | None = None, codes: Array | None = None
-    ) -> tuple[Bools, Floats | None]:
-        """Return which rows are positive, and the weights. With codes, y is ``labels[codes]``."""
-        self._set_classes(np.unique(labels))
-        positive = labels == self.pos_label_
-        positive = positive if codes is None else positive[codes]
-        weight = checks.as_weights(sample_weight, positive.size)
-        if weight is not None and not (weight[positive].any() and weight[~positive].any()):
-            raise ValueError("sample_weight is zero for all rows of one class; two are needed")
-        # Recoded, the labels 1 and 2 look just like 0 and 1. The sign is a common positive class.
-        maybe_recoded = labels.dtype.kind == "i" and self.classes_.tolist() == [0, 1]
-        if maybe_recoded and self._wanted_label() == 1 and 2 * positive.sum() > positive.size:
-            warnings.warn(
-                "pos_label=1 is the larger of the classes 0 and 1. If your labels are 1 and 2, the "
-                f"wrong one is now positive: {_RECODED}. If they are 0 and 1, it is not needed",
-                stacklevel=2,
-            )
-        return positive, weight
-
-    def _set_classes(self, classes: Array) -> None:
-        if classes.size > 2:
-            # Repeated, as scikit-learn warns of a y that has nearly as many classes as rows.
-            check_classification_targets(np.tile(classes, 3))
-            raise ValueError(
-                f"Only binary classification is supported, but y has {classes.size} classes "
-                f"(its type is {type_of_target(classes)}); for more, use StructSVC or "
-                "PlugInClassifier with a loss such as f1_macro"
-            )
-        if classes.size < 2:
-            raise ValueError(f"y has only one class, {classes.tolist()}; two classes are needed")
-        names, wanted = classes.tolist(), self._wanted_label()
-        if wanted is not None and wanted not in names:
-            advice = f"; {_RECODED}" if names == [0, 1] else ""
-            raise ValueError(f"pos_label={wanted!r} is not one of the classes {names}{advice}")
-        self.classes_ = classes
-        self.pos_label_ = classes[1 if wanted is None else names.index(wanted)]
-
-    def _score_with(
-        self, measure: Measure, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None
-    ) -> float:
-        """Return the measure on (X, y), as ``score`` must: 1 − it where lower is better."""
-        scores = self.positive_score(X)
-        output = scores > 0 if measure.kind == "labels" else scores
-        output, y, sample_weight = gathered(output, y, sample_weight)
-        value = score(measure, self._positives(np.ravel(y)), output, sample_weight=sample_weight)
-        return value if measure.greater_is_better else 1.0 - value
-
-    def _positives(self, labels: Array) -> Bools:
-        unknown = labels[~np.isin(labels, self.classes_)]
-        if unknown.size:
-            raise ValueError(f"y holds {unknown[0]!r}, which is not in {self.classes_.tolist()}")
-        return labels == self.pos_label_
+def as_optional(value: ArrayLike | None, name: str) -> Any:
+    """Return a fitted attribute that only some models have."""
+    if value is None:
+        raise AttributeError(f"this model has no {name}")
+    return value

@@ -1,116 +1,199 @@
-"""What the structural classifiers share, whether their scores are linear or additive."""
+"""scikit-learn's interface of a classifier, over a ``Model``."""
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, Self
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
-from structperf._typing import Floats, Indices
-from structperf.constraints import group_counts
-from structperf.decisions.cross_fit import Trained, fit_within
-from structperf.decisions.cuts import Scored
-from structperf.decisions.limits import Limits, may_be_extreme, warn_about
-from structperf.estimators.measured import MeasureClassifier
-from structperf.estimators.structural import StructuralMixin
-from structperf.losses.base import Measure
-from structperf.losses.target import Target
-from structperf.solvers.problem import DataProblem
-from structperf.surrogates import Fit, Surrogate
-from structperf.training import Model, Task, task_for
+from structperf._lazy import gathered, is_collection
+from structperf._typing import Array, Floats, Indices, Matrix
+from structperf.decisions.rules import Threshold
+from structperf.estimators.base import Estimator, as_optional, reported, top_rows
+from structperf.estimators.outcome import positives
+from structperf.losses.registry import get_measure
+from structperf.losses.tasks import for_task, serves
+from structperf.metrics.inputs import in_column_order
+from structperf.metrics.scoring import score
+from structperf.model.model import Model
+
+# These change what a model is or decides, so no router may drop them in silence.
+BESIDE = {"amount": True, "cost": True, "sensitive_features": True}
+SAMPLING = {"groups": True, "time": True}
 
 
-class StructuralClassifier(StructuralMixin, MeasureClassifier):
-    """Fits any rows for any task. A subclass makes the rows' problem and keeps the model."""
+class Classifier(ClassifierMixin, Estimator):
+    """A classifier of two classes, of K classes or of L labels.
 
-    fit_intercept: bool = True
-    constraints: Any = None
-    confidence: float | None = None
+    As everywhere in scikit-learn, ``decision_function`` is high for ``classes_[1]`` of two classes.
+    :meth:`positive_score` is high for ``pos_label_``, whichever class that is.
+    """
+
+    __metadata_request__predict: ClassVar[dict[str, bool]] = BESIDE
+    __metadata_request__decision_function: ClassVar[dict[str, bool]] = BESIDE
+    __metadata_request__score: ClassVar[dict[str, bool]] = BESIDE
+
+    @property
+    def classes_(self) -> Array:
+        """The sorted classes, or those of an ordered category in its order; labels count from 0."""
+        labels: Any = self._model.labels
+        return np.arange(labels.size) if self.task_ == "labels" else labels[:: self._sign]
+
+    @property
+    def pos_label_(self) -> Any:
+        """The positive class of two; else None."""
+        return self._model.labels[1] if self.task_ == "binary" else None  # type: ignore[index]
+
+    @property
+    def task_(self) -> str:
+        """What y was: "binary", "classes" or "labels"."""
+        return self._model.task
+
+    @property
+    def prediction_metadata_(self) -> tuple[str, ...]:
+        """The keywords that ``predict`` needs."""
+        return self._model.needs
+
+    @property
+    def threshold_(self) -> Any:
+        """The cut, for two classes. For a measure of money it is on the rows' priority."""
+        rule = self._model.rule
+        return as_optional(rule.cut if isinstance(rule, Threshold) else None, "threshold_")
+
+    @property
+    def held_out_(self) -> tuple[Any, ...]:
+        """Each limit's value on rows that the model was not trained on, with its interval."""
+        return self._model.provenance.held_out
+
+    def decision_function(
+        self,
+        X: Matrix,
+        *,
+        amount: ArrayLike | None = None,
+        cost: ArrayLike | None = None,
+        sensitive_features: ArrayLike | None = None,
+    ) -> Floats:
+        """Return the scores that ``predict`` decides by.
+
+        For two classes there is one a row, above 0 where ``classes_[1]`` is predicted. For more
+        there is one a class, and the largest wins; for labels one a label, above 0 where it is on.
+        """
+        is_vector = self.task_ != "labels" and self.classes_.size == 2
+        shape = () if is_vector else self.classes_.shape
+        margins = partial(_margins, self._model, self._sign)
+        return self._decided(X, margins, shape, amount, cost, sensitive_features)
+
+    def positive_score(self, X: Matrix, **metadata: Any) -> Floats:
+        """Return scores that are above 0 where ``pos_label_`` is predicted, for two classes."""
+        scores = self.decision_function(X, **metadata)
+        if scores.ndim > 1:
+            raise ValueError("there is no positive class among many; use decision_function")
+        return scores if self._sign > 0 else -scores
+
+    def predict(
+        self,
+        X: Matrix,
+        *,
+        amount: ArrayLike | None = None,
+        cost: ArrayLike | None = None,
+        sensitive_features: ArrayLike | None = None,
+    ) -> Array:
+        """Return each row's class, or an indicator of its labels, sparse if ``y`` was."""
+        model: Any = self._model
+        shape = model.labels.shape if model.task == "labels" else ()
+        places = self._decided(X, model.decisions, shape, amount, cost, sensitive_features)
+        places = places.astype(np.intp)
+        if model.task == "labels":
+            is_sparse = getattr(self, "sparse_output_", False) and not is_collection(places)
+            return sparse.csr_array(places) if is_sparse else places
+        if not is_collection(places):
+            return model.labels[places]
+        from structperf.distributed.scoring import lazy_lookup
+
+        return lazy_lookup(model.labels, places)
+
+    def select(self, X: Matrix, k: int | float, **metadata: Any) -> Indices:
+        """Return the indices of exactly ``k`` rows, best first; ties go to the earlier row.
+
+        ``k`` is a count (int) or a share of the rows (float, rounded up). ``metadata`` is what
+        ``predict`` needs, such as ``amount``.
+        """
+        return top_rows(self.positive_score(X, **metadata), k)
+
+    def score(
+        self,
+        X: Matrix,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        amount: ArrayLike | None = None,
+        cost: ArrayLike | None = None,
+        sensitive_features: ArrayLike | None = None,
+    ) -> float:
+        """Return the measure that was trained for, or 1 − it where lower is better."""
+        model, scores = self._model, self._scores(X)
+        y, weight, *beside = gathered(y, sample_weight, amount, cost, sensitive_features)
+        given = dict(zip(BESIDE, beside, strict=True))
+        measure = for_task(model.provenance.measure or get_measure("accuracy"), model.task)[0]
+        options = {name: given[name] for name in ("amount", "cost") if measure.needs_amount}
+        if measure.kind == "labels":
+            output = model.decisions(scores, **given)
+        elif measure.kind == "probabilities":
+            output = model.probabilities(scores)
+        else:
+            is_plain = model.task == "binary" and not measure.needs_amount
+            output = scores if is_plain else model.margins(scores, **given)
+        if model.task == "binary":
+            y, output = positives(model.labels, np.ravel(y)), np.ravel(output)
+        elif model.task == "labels":
+            y = in_column_order(y, self._label_names)
+        else:  # a test set may lack a class, or hold a new one
+            known, y = self.classes_, np.ravel(y)
+            classes = np.append(known, np.setdiff1d(y, known))
+            options["classes"] = np.sort(classes) if (known[:-1] < known[1:]).all() else classes
+            output = known[output] if measure.kind == "labels" else output
+        return reported(measure, score(measure, y, output, sample_weight=weight, **options))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        # A model for the top of a list need not be accurate further down.
-        tags.classifier_tags.poor_score = self.loss not in ("f1", "error", "accuracy", "auc")
+        try:
+            measure = get_measure(getattr(self, "loss", "f1"))
+        except (ValueError, TypeError):  # fit says what is wrong with the loss
+            measure = get_measure("f1")
+        tags.classifier_tags.multi_class = hasattr(self, "loss") and serves(measure, "classes")
+        tags.classifier_tags.multi_label = hasattr(self, "loss") and "labels" in measure.tasks
+        if hasattr(self, "solver"):  # a model for the top of a list need not be accurate below
+            tags.classifier_tags.poor_score = self.loss not in ("f1", "error", "accuracy", "auc")
         return tags
 
-    def _task(
-        self, loss: Measure, target: Target, sensitive_features: ArrayLike | None = None
-    ) -> tuple[Task, Target]:
-        """Return the task for what ``_check_target`` gave, and the target with its groups."""
-        loss.check_size(target.y.shape[0] if target.weight is None else target.weight.sum())
-        limits = Limits(self.constraints, self.confidence)
-        if limits and not self.fit_intercept:
-            raise ValueError("constraints set the threshold, so they need fit_intercept=True")
-        target = self._with_groups(target, limits, sensitive_features)
-        return task_for(self.task_, loss, self.fit_intercept, limits), target
+    @property
+    def _label_names(self) -> list[str] | None:
+        labels: Any = self._model.labels
+        return labels.tolist() if labels.dtype == object else None
 
-    def _fit_within(
-        self,
-        task: Task,
-        loss: Measure,
-        target: Target,
-        fit: Callable[[Any, Task, Indices | None], Callable[[], Floats]],
-    ) -> Self:
-        """Fit, and move the cut to where any limits hold on new rows.
+    def _probabilities(self, X: Matrix) -> Floats:
+        """Return what ``predict_proba`` does: a column for each of ``classes_``."""
+        shape = self.classes_.shape
+        return self._applied(X, partial(_probabilities, self._model, self._sign), shape)
 
-        ``fit(estimator, task, rows)`` fits on those rows, or all, and returns a function that gives
-        all rows' scores for the positive class.
-        """
-        limits, flags = Limits(self.constraints, self.confidence), None
-        if not limits:
-            scores = fit(self, task, None)
-        else:
+    def _decided(self, X: Matrix, function: Any, shape: tuple[int, ...], *beside: Any) -> Any:
+        if not self._model.needs:
+            return self._applied(X, function, shape)
+        return function(self._scores(X), **dict(zip(BESIDE, gathered(*beside), strict=True)))
 
-            def train(rows: Indices | None, aim: Limits) -> Trained[Any]:
-                twin = copy.copy(self)
-                if rows is not None and limits.confidence is None:  # a fold starts from nothing
-                    vars(twin).update(warm_start=False, verbose=False)
-                found = fit(twin, replace(task, limits=aim), rows)
-                return Trained((twin, found), found(), getattr(twin, "threshold_", 0.0))
 
-            (twin, scores), rule, held_out = fit_within(train, loss, target, limits)
-            vars(self).update(vars(twin), held_out_=held_out)
-            flags = Scored.of(loss, target, scores()).flagged(rule.cut)
-            if loss.needs_amount:
-                self.threshold_ = rule.cut
-            else:
-                self._move_cut(self._oriented(rule.cut))
-        if self.task_ == "binary" and may_be_extreme(loss, limits):
-            if flags is None:
-                flags = Scored.of(loss, target, scores()).flagged(getattr(self, "threshold_", 0.0))
-            counted = None if target.weight is None else np.sign(target.weight)
-            counts = group_counts(target.y, flags, target.sensitive, counted)
-            warn_about(loss, counts, limits, getattr(self, "groups_", ()), stacklevel=5)
-        return self
+def _margins(model: Model, sign: int, scores: Floats, **beside: Any) -> Floats:
+    margins = model.margins(scores, **beside)
+    if model.task == "classes" and margins.shape[1] == 2:  # scikit-learn expects one score of two
+        return margins[:, 1] - margins[:, 0]
+    return margins if sign > 0 else 0.0 - margins
 
-    def _move_cut(self, by: float) -> None:
-        self.intercept_ = self.intercept_ - by
 
-    def _fit_task(
-        self,
-        task: Task,
-        rows: DataProblem,
-        C: float,
-        surrogate: str | Surrogate,
-        previous: Fit | None = None,
-    ) -> tuple[Model, Fit]:
-        """Train and report. The model's scores are high for ``classes_[1]``, if there are two."""
-        fit = self._train(rows, C, surrogate, previous, task.train)
-        model = task.model(rows, fit)
-        if model.threshold is None:
-            self.__dict__.pop("threshold_", None)
-        else:
-            self.threshold_ = model.threshold
-        return self._oriented_model(model), fit
-
-    def _oriented_model(self, model: Model) -> Model:
-        """Turn a model for ``pos_label_`` into one for ``classes_[1]``, or back."""
-        if self.task_ != "binary":
-            return model
-        coef, intercept = self._oriented(model.coef), self._oriented(model.intercept)
-        return Model(coef + 0.0, intercept + 0.0, model.threshold)  # with no −0
+def _probabilities(model: Model, sign: int, scores: Floats) -> Floats:
+    found = model.probabilities(scores)
+    return np.hstack([1 - found, found][::sign]) if model.task == "binary" else found

@@ -6,36 +6,28 @@ A ranker is any estimator with scores: ``decision_function``, or else ``predict_
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import Tags
 
 from structperf._typing import Floats, Matrix
 from structperf.decisions.calibrating import isotonic
 from structperf.decisions.evidence import with_evidence
+from structperf.decisions.rules import Threshold
+from structperf.estimators.classifier import SAMPLING, Classifier
 from structperf.estimators.erm import ERMClassifier
-from structperf.estimators.measured import class_column
+from structperf.estimators.outcome import (
+    read_two_classes,
+    without_columns,
+)
 from structperf.estimators.plugin import PlugInClassifier
-from structperf.estimators.transaction import all_or_nothing
-from structperf.estimators.wrapper import WrappingClassifier
+from structperf.estimators.wrapping import Wrapped, with_input_tags
 from structperf.losses.base import Measure
-from structperf.losses.table import ratio
-from structperf.losses.target import Target
 
 
 def _or_default(ranker: Any) -> Any:
     return ERMClassifier(pairwise=True) if ranker is None else ranker
-
-
-def _interpolated(scores: Floats, knots: Floats, values: Floats) -> Floats:
-    """Do what ``np.interp`` does without a slope, which overflows between subnormal knots."""
-    scores = np.clip(scores, knots[0], knots[-1])
-    left = np.searchsorted(knots, scores, side="right") - 1
-    right = np.minimum(left + 1, knots.size - 1)
-    unit = 2.0 if np.abs(knots).max() > 1e300 else 1.0  # or their difference overflows
-    low, high = knots[left] / unit, knots[right] / unit
-    return values[left] + (values[right] - values[left]) * ratio(scores / unit - low, high - low)
 
 
 class ThresholdedRanker(PlugInClassifier):
@@ -45,6 +37,8 @@ class ThresholdedRanker(PlugInClassifier):
     them, and takes the same parameters but for ``rule``. The default ``estimator`` is
     ``ERMClassifier(pairwise=True)``, and the default ``loss`` the error rate.
     """
+
+    _prefers_probabilities = False
 
     def __init__(
         self,
@@ -84,11 +78,8 @@ class ThresholdedRanker(PlugInClassifier):
     def _wrapped(self) -> Any:
         return _or_default(self.estimator)
 
-    def _prefers_probabilities(self) -> bool:
-        return False
 
-
-class CalibratedRanker(WrappingClassifier):
+class CalibratedRanker(Classifier):
     """A ranker whose scores become probabilities by isotonic regression on further data.
 
     Parameters
@@ -108,6 +99,8 @@ class CalibratedRanker(WrappingClassifier):
     classes_, pos_label_, n_features_in_
     """
 
+    __metadata_request__fit: ClassVar[dict[str, bool]] = SAMPLING
+
     def __init__(
         self,
         estimator: Any = None,
@@ -123,33 +116,36 @@ class CalibratedRanker(WrappingClassifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    @all_or_nothing
+    @property
+    def knots_(self) -> Floats:
+        return self._model.calibration.knots  # type: ignore[union-attr,return-value]
+
+    @property
+    def probabilities_(self) -> Floats:
+        return self._model.calibration.levels  # type: ignore[union-attr,return-value]
+
     def fit(
         self,
         X: Matrix,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        *,
+        time: ArrayLike | None = None,
     ) -> Self:
-        """Fit the ranker and the map. Rows of one group are held out together."""
-        self._check_estimator()
-        target = Target(*self._check_labels(class_column(self, y), sample_weight))
-        sample = self._check_sample(X, target, groups)
-        self.estimator_ = self._fit_estimator(sample)
-        rows, scores = self._held_out_scores(sample)
-        fitted: Any = isotonic(with_evidence(target, X).take(rows), scores)
-        self.knots_, self.probabilities_ = fitted.knots, fitted.levels
-        return self
+        """Fit the ranker and the map. ``groups`` and ``time`` shape the folds."""
+        wrapped = Wrapped(self, _or_default(self.estimator))
+        X, groups, time = without_columns(X, groups, time)
+        outcome = read_two_classes(self, y, sample_weight, wrapped.pos_label)
+        wrapped.take(X, outcome := outcome.with_sampling(groups, time))
+        rows, scores = wrapped.held_out(scorer := wrapped.fit())
+        calibration = isotonic(with_evidence(outcome.target, X).take(rows), scores)
+        rule = Threshold(0.5, probabilities=True, in_log_odds=False)
+        return self._keep(wrapped.model(scorer, calibration, rule), estimator_=scorer.estimator)
 
     def predict_proba(self, X: Matrix) -> Floats:
         """Return the probabilities of ``classes_``."""
-        positive = _interpolated(self._new_scores(X), self.knots_, self.probabilities_)
-        columns = [1 - positive, positive]
-        return np.column_stack(columns if self._positive_index == 1 else columns[::-1])
+        return self._probabilities(X)
 
-    def decision_function(self, X: Matrix) -> Floats:
-        """Return the probability of ``classes_[1]`` minus one half."""
-        return self.predict_proba(X)[:, 1] - 0.5
-
-    def _wrapped(self) -> Any:
-        return _or_default(self.estimator)
+    def __sklearn_tags__(self) -> Tags:
+        return with_input_tags(super().__sklearn_tags__(), _or_default(self.estimator))

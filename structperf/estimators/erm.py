@@ -5,20 +5,28 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
+from sklearn.utils.validation import check_consistent_length
 
 from structperf._typing import Bools, Floats, Matrix
-from structperf.estimators.linear import LinearClassifier
+from structperf.decisions.calibration import Calibration
+from structperf.estimators.base import (
+    coefficients,
+    intercepts,
+)
+from structperf.estimators.classifier import Classifier
+from structperf.estimators.linear import block, read_matrix
+from structperf.estimators.outcome import read_two_classes
 from structperf.estimators.svc import StructSVC
-from structperf.estimators.transaction import all_or_nothing
 from structperf.losses import checks
-from structperf.losses.base import Loss
+from structperf.losses.base import Loss, Measure
 from structperf.losses.curve import count_curve
 from structperf.losses.registry import get_loss, get_measure
 from structperf.metrics.threshold import best_threshold_on_curve
@@ -29,9 +37,16 @@ from structperf.solvers.lbfgs import minimise
 from structperf.solvers.monitor import Monitor
 
 SURROGATES = (*SMOOTH_SURROGATES, "hinge")
+_INVERSE_LINKS = {"logistic": ("logistic", 1.0), "exponential": ("logistic", 2.0)}
 
 
-class ERMClassifier(LinearClassifier):
+class _Minimiser(NamedTuple):
+    coef: Floats
+    intercept: float
+    n_iter: int
+
+
+class ERMClassifier(Classifier):
     """A linear model that minimises ½‖w‖² + C·Σ costᵢ·ℓ(yᵢsᵢ), or the same over pairs.
 
     Parameters
@@ -66,6 +81,8 @@ class ERMClassifier(LinearClassifier):
     classes_, pos_label_, n_features_in_
     """
 
+    coef_, intercept_ = property(coefficients), property(intercepts)
+
     def __init__(
         self,
         surrogate: str = "logistic",
@@ -87,30 +104,33 @@ class ERMClassifier(LinearClassifier):
         self.max_iter = max_iter
         self.pos_label = pos_label
 
-    @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Minimise the risk. Weights act as repeated rows, and sparse X stays sparse."""
         self._check_parameters()
-        X, positive, given = self._check_training_data(X, y, sample_weight)
+        (schema, X), outcome = read_matrix(X), read_two_classes(self, y, sample_weight)
+        positive, weight = outcome.target.y, outcome.target.weight_or_ones
+        check_consistent_length(X, positive)
         X = X.astype(np.float64, copy=False)
-        weight = np.ones(positive.size) if given is None else given
         if not weight.all():
             kept = np.flatnonzero(weight)
             X, positive, weight = X[kept], positive[kept], weight[kept]
         if self.cost == "balanced":
             shares = np.bincount(positive, weight) / weight.sum()
-            self.cost_, class_cost = min(float(shares[0]), 1.0), 0.5 / shares
+            cost, class_cost = min(float(shares[0]), 1.0), 0.5 / shares
         else:
-            self.cost_ = float(self.cost)
-            class_cost = 2 * np.array([1 - self.cost_, self.cost_])
+            cost = float(self.cost)
+            class_cost = 2 * np.array([1 - cost, cost])
         if self.pairwise:
-            self._set_model(*self._fit_pairs(X, positive, weight))
+            found = self._fit_pairs(X, positive, weight, cost)
         elif self.surrogate == "hinge":
-            loss = get_loss("cost_sensitive", c=self.cost_)
-            self._set_model(*self._fit_hinge(loss, self.C * class_cost.sum(), X, positive, weight))
+            loss = get_loss("cost_sensitive", c=cost)
+            found = self._fit_hinge(loss, self.C * class_cost.sum(), X, positive, weight)
         else:
-            self._set_model(*self._fit_rows(X, positive, weight * class_cost[positive.astype(int)]))
-        return self
+            found = self._fit_rows(X, positive, weight * class_cost[positive.astype(int)])
+        outcome = replace(outcome, measure=self._measure())
+        terms, calibration = block(schema, found.coef), self._calibration(cost)
+        model = outcome.model(self, schema, terms, found.intercept, calibration)
+        return self._keep(model, cost_=cost, n_iter_=found.n_iter)
 
     @property
     def predict_proba(self) -> Callable[[Matrix], Floats]:
@@ -129,22 +149,19 @@ class ERMClassifier(LinearClassifier):
                 f"predict_proba is not available: {reason}; wrap the model in CalibratedRanker"
             )
 
-        def predict_proba(X: Matrix) -> Floats:
-            scores = self.positive_score(X)
-            inverse_link = SMOOTH_SURROGATES[self.surrogate].inverse_link
-            parts = [self.cost_ * inverse_link(-scores), (1 - self.cost_) * inverse_link(scores)]
-            odds = np.column_stack(parts if self._positive_index == 1 else parts[::-1])
-            return odds / odds.sum(axis=1, keepdims=True)
+        return self._probabilities
 
-        return predict_proba
-
-    def score(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return the measure that was trained for: AUC, AM, or 1 − the cost-sensitive error."""
+    def _measure(self) -> Measure:
+        """Return what is trained for: AUC, AM, or the cost-sensitive error."""
         if self.pairwise or self.cost == "balanced":
-            measure = get_measure("auc" if self.pairwise else "am")
-        else:
-            measure = get_measure("cost_sensitive", c=self.cost)
-        return self._score_with(measure, X, y, sample_weight)
+            return get_measure("auc" if self.pairwise else "am")
+        return get_measure("cost_sensitive", c=self.cost)
+
+    def _calibration(self, cost: float) -> Calibration | None:
+        if self.pairwise or self.surrogate == "hinge":
+            return None
+        link, slope = _INVERSE_LINKS.get(self.surrogate, ("clipped", 1.0))
+        return Calibration(link, slope, odds_factor=(1 - cost) / cost)
 
     def _check_parameters(self) -> None:
         if self.surrogate not in SURROGATES:
@@ -159,7 +176,7 @@ class ERMClassifier(LinearClassifier):
         checks.check_number("tol", self.tol, 0, closed="()")
         check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
 
-    def _fit_rows(self, X: Matrix, positive: Bools, weight: Floats) -> tuple[Floats, float]:
+    def _fit_rows(self, X: Matrix, positive: Bools, weight: Floats) -> _Minimiser:
         loss, sign = SMOOTH_SURROGATES[self.surrogate].loss, np.where(positive, 1.0, -1.0)
         share = weight / weight.sum()
 
@@ -169,9 +186,9 @@ class ERMClassifier(LinearClassifier):
 
         return self._minimise(risk, X, share, weight.sum(), self.fit_intercept)
 
-    def _fit_pairs(self, X: Matrix, positive: Bools, weight: Floats) -> tuple[Floats, float]:
+    def _fit_pairs(self, X: Matrix, positive: Bools, weight: Floats, cost: float) -> _Minimiser:
         if self.surrogate == "hinge":
-            coef = self._fit_hinge(get_loss("auc"), self.C, X, positive, weight)[0]
+            found = self._fit_hinge(get_loss("auc"), self.C, X, positive, weight)
         else:
             pairs, negative = SMOOTH_SURROGATES[self.surrogate].pairs, ~positive
             share = weight / np.where(positive, weight[positive].sum(), weight[negative].sum())
@@ -183,12 +200,12 @@ class ERMClassifier(LinearClassifier):
                 )
                 return value, g
 
-            coef = self._minimise(risk, X, share / 2, weight.sum(), centred=True)[0]
+            found = self._minimise(risk, X, share / 2, weight.sum(), centred=True)
         if not self.fit_intercept:
-            return coef, 0.0
-        measure = get_measure("cost_sensitive", c=self.cost_)
-        curve = count_curve(positive, X @ coef, weight)
-        return coef, -best_threshold_on_curve(measure, curve).threshold
+            return found._replace(intercept=0.0)
+        measure = get_measure("cost_sensitive", c=cost)
+        curve = count_curve(positive, X @ found.coef, weight)
+        return found._replace(intercept=-best_threshold_on_curve(measure, curve).threshold)
 
     def _minimise(
         self,
@@ -197,7 +214,7 @@ class ERMClassifier(LinearClassifier):
         share: Floats,
         total: float,
         centred: bool,
-    ) -> tuple[Floats, float]:
+    ) -> _Minimiser:
         """Minimise ½‖w‖² + C·total·risk(Xw + b), with b free if ``centred`` and else 0."""
         block, d, scale = Block(X, share, share), X.shape[1], self.C * total
 
@@ -210,15 +227,14 @@ class ERMClassifier(LinearClassifier):
         found = minimise(
             weighted_risk, Penalty(n_columns=d), start, whitening, self.tol**2, monitor
         )
-        self.n_iter_ = monitor.n_iter
         # A line search may stall on rounding just short of tol, which is no cause for alarm.
         if monitor.spent or found.gap > max(self.tol, 1e-5):
-            self._warn_unconverged()
-        return found.w[:d], float(found.w[d:].sum())
+            _warn_unconverged(monitor.n_iter)
+        return _Minimiser(found.w[:d], float(found.w[d:].sum()), monitor.n_iter)
 
     def _fit_hinge(
         self, loss: Loss, C: float, X: Matrix, positive: Bools, weight: Floats
-    ) -> tuple[Floats, float]:
+    ) -> _Minimiser:
         # These hinges are structural SVMs, whose solver proves its gap. liblinear often runs
         # out of passes on weighted, overlapping classes.
         svm = StructSVC(
@@ -234,21 +250,21 @@ class ERMClassifier(LinearClassifier):
             warnings.simplefilter("ignore")
             warnings.simplefilter("always", ConvergenceWarning)
             svm.fit(X, positive, sample_weight=None if (weight == 1).all() else weight)
-        self.n_iter_ = svm.n_iter_
         if caught and svm.gap_ <= svm.tol:
             _warn(
                 "found the hinge's minimum at w = 0, so the model ignores the features; use "
                 "surrogate='logistic' or cost='balanced', or scale features that are very small"
             )
         elif caught:
-            self._warn_unconverged()
-        return svm.coef_[0], float(svm.intercept_[0])
+            _warn_unconverged(svm.n_iter_)
+        return _Minimiser(svm.coef_[0], float(svm.intercept_[0]), svm.n_iter_)
 
-    def _warn_unconverged(self) -> None:
-        _warn(
-            f"stopped after {self.n_iter_} iterations without reaching tol; "
-            "scale the features, lower C or raise max_iter"
-        )
+
+def _warn_unconverged(n_iter: int) -> None:
+    _warn(
+        f"stopped after {n_iter} iterations without reaching tol; "
+        "scale the features, lower C or raise max_iter"
+    )
 
 
 def _warn(message: str) -> None:

@@ -2,37 +2,76 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length
 
 from structperf._lazy import gathered
-from structperf._typing import Floats, Indices, Matrix
-from structperf.additive.calibration import calibrate, probabilities
+from structperf._threads import blas_threads_for
+from structperf._typing import Bools, Floats, Indices, Matrix
 from structperf.additive.design import Design
-from structperf.estimators.base import BinaryClassifier
-from structperf.estimators.classifier import StructuralClassifier
-from structperf.estimators.gam_base import AdditiveMixin
-from structperf.estimators.transaction import all_or_nothing
+from structperf.additive.options import Options
+from structperf.decisions.calibrating import distilled
+from structperf.estimators.base import (
+    Estimator,
+    intercepts,
+    tables,
+)
+from structperf.estimators.classifier import BESIDE, SAMPLING, Classifier
+from structperf.estimators.outcome import (
+    Outcome,
+    read_outcome,
+    without_columns,
+)
+from structperf.estimators.trainer import Fitted, Trainer
 from structperf.losses.base import Measure
+from structperf.losses.target import Target
+from structperf.model.columns import Columns
+from structperf.model.schema import Schema
+from structperf.model.terms import Term
+from structperf.penalties import Penalty
 from structperf.solvers.problem import MemoryProblem
 from structperf.solvers.search import Solver
 from structperf.surrogates import Fit, Surrogate
-from structperf.training import Model, Task
+from structperf.training import Task
 
 
-class _TermScores(BinaryClassifier):
-    """The scores that the measure's decision is made from."""
-
-    def decision_function(self: Any, X: Matrix) -> Floats:
-        scores: Floats = self._sum_of_terms(X)
-        return scores[:, 0] if self.task_ == "binary" else scores
+def categorical_mask(estimator: Estimator) -> Bools:
+    """Which columns are read as categories."""
+    return estimator.model_.schema.is_categorical
 
 
-class StructGAM(AdditiveMixin, StructuralClassifier, _TermScores):
+def read_columns(estimator: Any, X: Matrix, outcome: Outcome) -> Columns:
+    """Return an additive model's training rows, read by the schema that describes them."""
+    (X,) = gathered(X)
+    given = estimator.categorical_features
+    if len(getattr(X, "shape", ())) == 2:
+        check_consistent_length(X, outcome.target.y)
+    columns = Schema.infer(X, categorical=given, weight=outcome.target.weight).read(X, check=False)
+    check_consistent_length(range(columns.n_rows), outcome.target.y)
+    return columns
+
+
+def designed(trainer: Trainer, columns: Columns, target: Target) -> Design:
+    """Choose the terms and their smoothness."""
+    asked = trainer.penalty(columns.schema)
+    options = Options.of(columns, trainer.estimator.interactions, asked.signs, asked.max_features)
+    return Design.of(columns, target, target, options, trainer.n_threads)
+
+
+def schema_for(terms: Sequence[Term], schema: Schema) -> Schema:
+    """Return the schema without the columns and the rare categories that no term needs."""
+    kept: dict[Any, list[Any]] = {}
+    for axis in (axis for term in terms for axis in term.axes if axis.categories is not None):
+        kept.setdefault(axis.column, []).extend(axis.categories)  # type: ignore[arg-type]
+    return schema.restricted({j for term in terms for j in term.columns}, kept)
+
+
+class StructGAM(Classifier):
     """A sum of one-column shapes and a few two-column tables, trained for a measure.
 
     It takes raw arrays and frames: any scale, NaN, text and categories. How smooth each shape is,
@@ -78,6 +117,10 @@ class StructGAM(AdditiveMixin, StructuralClassifier, _TermScores):
         The slope and the offset that turn the scores into log-odds.
     """
 
+    __metadata_request__fit: ClassVar[dict[str, bool]] = BESIDE | SAMPLING
+    terms_, intercept_ = property(tables), property(intercepts)
+    is_categorical_ = property(categorical_mask)
+
     def __init__(
         self,
         loss: str | Measure = "f1",
@@ -117,61 +160,69 @@ class StructGAM(AdditiveMixin, StructuralClassifier, _TermScores):
         self.random_state = random_state
         self.verbose = verbose
 
-    @all_or_nothing
+    @property
+    def calibration_(self) -> Floats:
+        line: Any = self._model.calibration
+        return np.array(
+            np.broadcast_arrays(line.slope, self._sign * line.offset, self.intercept_)[:2]
+        )
+
     def fit(
         self,
         X: Matrix,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
+        groups: ArrayLike | None = None,
+        time: ArrayLike | None = None,
         amount: ArrayLike | None = None,
         cost: ArrayLike | None = None,
         sensitive_features: ArrayLike | None = None,
     ) -> Self:
-        """Choose the terms and train them. Weights act as repeated rows.
+        """Choose the terms and train them.
 
+        ``groups`` is each row's subject and ``time`` its date; either may name a column of X.
         ``amount`` and ``cost`` are for a measure of money, ``sensitive_features`` for ``Parity``.
         """
-        loss = self._check_parameters([self.C], [self.surrogate])
-        columns = self._columns(X, reset=True)
-        loss, target = self._check_target(loss, *gathered(y, sample_weight, amount, cost))
-        task, target = self._task(loss, target, sensitive_features)
+        trainer = Trainer(self)
+        X, groups, time = without_columns(X, groups, time)
+        outcome = read_outcome(self, trainer.loss, y, sample_weight, amount, cost)
+        outcome = outcome.with_sampling(groups, time).with_limits(
+            trainer.limits, sensitive_features
+        )
+        columns = read_columns(self, X, outcome)
 
-        def fit(gam: Self, task: Task, some: Indices | None) -> Callable[[], Floats]:
-            part, seen, measure = columns, target, loss
+        def fit(task: Task, some: Indices | None) -> Fitted:
+            part, target, loss = columns, outcome.target, outcome.measure
             if some is not None:
-                part, seen = columns.take(some), target.take(some)
-                measure = loss.for_subsample(sum(seen.class_sizes) / sum(target.class_sizes))
-            with gam._designed(part, seen, seen) as design:
-                rows = MemoryProblem(design.block, measure, task.trains_intercept(loss), seen)
-                start = design.start[0] if self.task_ == "binary" else design.start
-                w = start[: rows.n_features] if start.ndim == 1 else np.empty(0)
-                previous = Fit("", w, logistic=start)
-                model, _ = gam._fit_task(task, rows, self.C, self.surrogate, previous)
-                gam._keep(design, model)
-            gam.loss_ = loss
-            return lambda: gam._oriented(gam._sum_of_terms(X)[:, 0])
+                part, target = columns.take(some), target.take(some)
+                loss = loss.for_subsample(sum(target.class_sizes) / sum(outcome.target.class_sizes))
+            design = designed(trainer, part, target)
+            rows = MemoryProblem(design.block, loss, task.trains_intercept(loss), target)
+            start = design.start[0] if outcome.task == "binary" else design.start
+            w = start[: rows.n_features] if start.ndim == 1 else np.empty(0)
+            penalty, previous = Penalty(signs=design.bounds), Fit("", w, logistic=start)
+            found, facts = trainer.train(rows, penalty, previous, task)
+            coef, intercept, cut = task.model(rows, found)
+            terms, means = design.terms(coef, columns.names)
+            scores = np.transpose([design.block.scores(w) for w in coef]) + intercept
+            calibration = distilled(target, scores, design.log_odds.T)
+            schema, rule = schema_for(terms, columns.schema), outcome.rule(cut)
+            model = outcome.model(self, schema, terms, intercept + means, calibration, rule)
+            return Fitted(model, facts, lambda: model.scores(columns)[:, 0])
 
-        check_consistent_length(X, target.y)
-        return self._fit_within(task, loss, target, fit)
-
-    def _move_cut(self, by: float) -> None:
-        super()._move_cut(by)
-        self.calibration_[1] += self.calibration_[0] * by
+        with blas_threads_for(0):  # the products are one term wide
+            fitted = trainer.within_limits(trainer.task(outcome), outcome, fit)
+        return self._keep(fitted.model, **fitted.facts)
 
     def predict_proba(self, X: Matrix) -> Floats:
         """Return calibrated probabilities: one for each of ``classes_``, or for each label.
 
         ``predict`` cuts where the measure is best, which is seldom at one half.
         """
-        p = probabilities(self._sum_of_terms(X), self.calibration_, self.task_ == "classes")
-        return np.hstack([1 - p, p]) if self.task_ == "binary" else p
+        return self._probabilities(X)
 
-    def _keep(self, design: Design, model: Model) -> None:
-        sign = -1 if self.task_ == "binary" and self._positive_index == 0 else 1
-        self.terms_, means = design.terms(model.coef, self._column_names(), sign)
-        self.intercept_ = model.intercept + means
-        scores = np.transpose([design.block.scores(w) for w in model.coef]) + model.intercept
-        self.calibration_ = calibrate(
-            scores, sign * design.log_odds.T, design.block.weight, self.task_ == "classes"
-        )
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

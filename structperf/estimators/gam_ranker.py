@@ -4,28 +4,37 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_consistent_length
+from sklearn.utils import Tags
 
-from structperf._lazy import gathered
-from structperf._typing import Floats, Matrix
-from structperf.estimators.gam_base import AdditiveMixin
-from structperf.estimators.measured import class_column
-from structperf.estimators.ranker import StructuralRanker
-from structperf.estimators.transaction import all_or_nothing
+from structperf._threads import blas_threads_for
+from structperf._typing import Matrix
+from structperf.estimators.base import (
+    intercepts,
+    tables,
+)
+from structperf.estimators.gam import categorical_mask, designed, read_columns, schema_for
+from structperf.estimators.outcome import (
+    read_grades,
+    without_columns,
+)
+from structperf.estimators.ranker import Ranker
 from structperf.losses.base import Measure
+from structperf.penalties import Penalty
 from structperf.solvers.problem import MemoryProblem
 from structperf.solvers.search import Solver
 from structperf.surrogates import Fit, Surrogate
 
 
-class StructGAMRanker(AdditiveMixin, StructuralRanker):
+class StructGAMRanker(Ranker):
     """A sum of shapes and pair tables, trained for the mean of a ranking measure over queries.
 
     The parameters and attributes are :class:`StructGAM`'s, less those about classes. Grades and
     ``qid`` are as for :class:`StructRanker`.
     """
+
+    terms_, intercept_ = property(tables), property(intercepts)
+    is_categorical_ = property(categorical_mask)
 
     def __init__(
         self,
@@ -60,25 +69,30 @@ class StructGAMRanker(AdditiveMixin, StructuralRanker):
         self.random_state = random_state
         self.verbose = verbose
 
-    @all_or_nothing
-    def fit(self, X: Matrix, y: ArrayLike, qid: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Matrix,
+        y: ArrayLike,
+        qid: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        time: ArrayLike | None = None,
+    ) -> Self:
         """Train. ``qid`` is one value a row, in any order; without it the rows are one list."""
-        loss, columns = self._ranking_loss(), self._columns(X, reset=True)
-        y, qid = gathered(y, qid)
-        check_consistent_length(columns.table, y := class_column(self, y))
-        target = self._ranking_target(loss, y, qid)
-        if not target.queries:
-            raise ValueError(
-                "there is nothing to order: in every query, all rows have one class or grade"
-            )
-        with self._designed(columns, target, target) as design:
-            problem, start = MemoryProblem(design.block, loss, False, target), design.start[0, :-1]
-            previous = Fit("", start, logistic=start)
-            fit = self._fit_queries(problem, qid is not None, self.C, self.surrogate, previous)
-            self.terms_ = design.terms(fit.w[None], self._column_names())[0]
-        self.intercept_ = np.zeros(1)
-        return self
+        trainer = self._trainer()
+        X, groups, time = without_columns(X, groups, time)
+        outcome = read_grades(self, trainer.loss, y, qid).with_sampling(groups, time)
+        columns = read_columns(self, X, outcome)
+        with blas_threads_for(0):  # the products are one term wide
+            design = designed(trainer, columns, outcome.target)
+            problem = MemoryProblem(design.block, trainer.loss, False, outcome.target)
+            previous = Fit("", design.start[0, :-1], logistic=design.start[0, :-1])
+            fit, facts = trainer.train(problem, Penalty(signs=design.bounds), previous)
+            terms = design.terms(fit.w[None], columns.names)[0]
+        model = outcome.model(self, schema_for(terms, columns.schema), terms, 0.0)
+        return self._keep(model, **facts, n_queries_=problem.n_queries, by_query_=qid is not None)
 
-    def predict(self, X: Matrix) -> Floats:
-        """Return one score a row; within a query, higher is better."""
-        return self._sum_of_terms(X)[:, 0]
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

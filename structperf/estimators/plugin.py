@@ -8,33 +8,40 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 
-from structperf._typing import Array, Floats, Matrix
-from structperf.constraints import group_codes, group_counts
+from structperf._typing import Floats, Indices, Matrix
+from structperf.adapters.opaque import Opaque
+from structperf.constraints import group_counts
+from structperf.decisions.calibration import Calibration
 from structperf.decisions.classes import has_lost_class, value_of
 from structperf.decisions.evidence import with_evidence, with_prior
+from structperf.decisions.folds import Split
 from structperf.decisions.guarantees import guarantee_split
 from structperf.decisions.held_out import weight_keywords
 from structperf.decisions.limits import Limits, warn_about
 from structperf.decisions.margins import held_out_limits
-from structperf.decisions.rules import Rule, are_probabilities, log_odds
-from structperf.decisions.thresholds import PLUG_IN, CutDefaults
+from structperf.decisions.rules import Rule, are_probabilities
 from structperf.decisions.tuning import fit_rule, scored_by
-from structperf.estimators.plugin_scores import PlugInScores, positive_share
-from structperf.estimators.transaction import all_or_nothing
-from structperf.estimators.wrapper import Sample
+from structperf.estimators.classifier import BESIDE, SAMPLING, Classifier
+from structperf.estimators.outcome import (
+    read_outcome,
+    without_columns,
+)
+from structperf.estimators.plugin_models import ScaledLogisticRegression
+from structperf.estimators.wrapping import Wrapped, with_input_tags
 from structperf.losses import checks
 from structperf.losses.base import Measure
-from structperf.losses.money import as_money
 from structperf.losses.registry import get_measure
+from structperf.losses.target import Target
+from structperf.model.model import Model
 
-_GROUP = {"sensitive_features": True}
 # A fit with class weights must better the held-out measure by this share, as less may be chance.
 _CLEARLY_BETTER = 0.03
 
 
-class PlugInClassifier(PlugInScores):
+class PlugInClassifier(Classifier):
     """Any classifier, with the decision rule that is best for a measure.
 
     For two classes, ``predict`` gives the positive one exactly where its probability is above
@@ -97,17 +104,8 @@ class PlugInClassifier(PlugInScores):
     classes_, pos_label_, n_features_in_
     """
 
-    __metadata_request__predict: ClassVar[dict[str, bool]] = _GROUP
-    __metadata_request__decision_function: ClassVar[dict[str, bool]] = _GROUP
-    __metadata_request__score: ClassVar[dict[str, bool]] = _GROUP
-
-    cut_defaults: ClassVar[CutDefaults] = PLUG_IN
-
-    # Models pickled before these existed lack them.
-    constraints: Any = None
-    threshold_by_group: bool = True
-
-    rule_: Rule
+    __metadata_request__fit: ClassVar[dict[str, bool]] = BESIDE | SAMPLING
+    _prefers_probabilities: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -144,7 +142,20 @@ class PlugInClassifier(PlugInScores):
         self.constraints = constraints
         self.threshold_by_group = threshold_by_group
 
-    @all_or_nothing
+    @property
+    def rule_(self) -> Rule | None:
+        return self._model.rule
+
+    @property
+    def odds_factor_(self) -> float:
+        factor = getattr(self._model.calibration, "odds_factor", None)
+        return 1.0 if factor is None or self.task_ != "binary" else float(factor)
+
+    @property
+    def class_weight_(self) -> Floats | None:
+        factor = getattr(self._model.calibration, "odds_factor", None)
+        return None if factor is None or self.task_ == "binary" else 1 / factor
+
     def fit(
         self,
         X: Matrix,
@@ -152,93 +163,46 @@ class PlugInClassifier(PlugInScores):
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         *,
+        time: ArrayLike | None = None,
         amount: ArrayLike | None = None,
         cost: ArrayLike | None = None,
         sensitive_features: ArrayLike | None = None,
     ) -> Self:
         """Fit the estimator and find the rule.
 
-        Rows of one of ``groups``, such as one patient's, are held out together. ``amount`` and
-        ``cost`` are for a measure of money, and ``sensitive_features`` for ``Parity``.
+        Rows of one of ``groups``, such as one patient's, are held out together, and with ``time``
+        the folds run forward; either may name a column of X. ``amount`` and ``cost`` are for a
+        measure of money, and ``sensitive_features`` for ``Parity``.
         """
-        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
-            delattr(self, name)  # those of another task would stay
-        limits = self._check_parameters()
-        known = (
-            np.asarray(getattr(self.estimator, "classes_", ()), object) if self._is_prefit else None
-        )
-        known = None if known is None or known.ndim > 1 else np.array(known.tolist())
-        measure, target = self._check_target(self.loss_, y, sample_weight, amount, cost, known)
-        target = self._with_groups(target, limits, sensitive_features)
-        sample = self._check_sample(X, target, groups)
-        if self.task_ == "binary":
-            self._fit_threshold(measure, sample, limits)
-        else:
-            self._fit_rule(measure, sample)
-        return self
+        limits, measure = self._check_parameters(), get_measure(self.loss)
+        wrapped = Wrapped(self, self._wrapped(), self._prefers_probabilities)
+        if not (self._prefers_probabilities and hasattr(wrapped.estimator, "predict_proba")):
+            self._refuse_margins(measure)
+        X, groups, time = without_columns(X, groups, time)
+        known: Any = {"pos_label": wrapped.pos_label, "known": wrapped.known_classes}
+        outcome = read_outcome(self, measure, y, sample_weight, amount, cost, **known)
+        outcome = outcome.with_sampling(groups, time).with_limits(limits, sensitive_features)
+        wrapped.take(X, replace(outcome, target=with_evidence(outcome.target, X)))
+        binary = outcome.task == "binary"
+        model = self._fit_threshold(wrapped, limits) if binary else self._fit_rule(wrapped)
+        model = replace(model, provenance=replace(model.provenance, measure=measure))
+        return self._keep(model, **outcome.facts, estimator_=model.opaque.estimator)
 
-    def decision_function(
-        self,
-        X: Matrix,
-        *,
-        amount: ArrayLike | None = None,
-        cost: ArrayLike | None = None,
-        sensitive_features: ArrayLike | None = None,
-    ) -> Floats:
-        """Return the distance from ``threshold_``, above 0 where ``classes_[1]`` is predicted.
+    @available_if(lambda self: self._offers_probabilities())
+    def predict_proba(self, X: Matrix) -> Floats:
+        """Return the estimator's probabilities of ``classes_``, corrected for ``prior``."""
+        return self._probabilities(X)
 
-        Between probabilities it is in log-odds, as a difference would tie the smallest ones. For
-        K classes the largest of K scores is predicted, and for labels those above 0.
-        """
-        self._check_metadata(amount=amount, cost=cost, sensitive_features=sensitive_features)
-        scores = self._new_scores(X)
-        if self.task_ != "binary":
-            return self._in_public_form(self.rule_.decision_function(scores))
-        money = as_money(amount, cost, scores.size) if self.loss_.needs_amount else None
-        scores, threshold = self._compared(scores, money), self.threshold_
-        if "sensitive_features" in self.prediction_metadata_ and sensitive_features is not None:
-            threshold = threshold[group_codes(sensitive_features, self.groups_, scores.size)]
-        distance = np.zeros(scores.size)
-        np.subtract(scores, threshold, out=distance, where=scores != threshold)
-        if money is None and self._has_probabilities():
-            apart = np.abs(log_odds(scores, True) - log_odds(threshold, True))
-            distance = np.sign(distance) * np.maximum(apart, 1e-300)
-        return self._oriented(distance)
+    def __sklearn_tags__(self) -> Tags:
+        return with_input_tags(super().__sklearn_tags__(), self._wrapped())
 
-    def predict(
-        self,
-        X: Matrix,
-        *,
-        amount: ArrayLike | None = None,
-        cost: ArrayLike | None = None,
-        sensitive_features: ArrayLike | None = None,
-    ) -> Array:
-        """Return each row's class, or an indicator of its labels, sparse if ``y`` was."""
-        given = {"amount": amount, "cost": cost, "sensitive_features": sensitive_features}
-        return self._decided(self.decision_function(X, **given))
+    def _wrapped(self) -> Any:
+        """Return ``estimator``, or the default that stands for None."""
+        return ScaledLogisticRegression(max_iter=1000) if self.estimator is None else self.estimator
 
-    def score(
-        self,
-        X: Matrix,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        amount: ArrayLike | None = None,
-        cost: ArrayLike | None = None,
-        sensitive_features: ArrayLike | None = None,
-    ) -> float:
-        """Return the measure ``loss`` on (X, y), or 1 minus it where lower is better."""
-        check_is_fitted(self)
-        if self.task_ == "binary" and self.loss_.kind != "labels" and not self.loss_.needs_amount:
-            # A measure of probabilities needs them as they are.
-            scores = self._oriented(self._corrected(self._new_scores(X)))
-        else:
-            given = {"amount": amount, "cost": cost, "sensitive_features": sensitive_features}
-            scores = self.decision_function(X, **given)
-        return self._score_of(scores, y, sample_weight, amount, cost)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "threshold_") or hasattr(self, "rule_")
+    def _offers_probabilities(self) -> bool:
+        model = getattr(self, "estimator_", self._wrapped())
+        return self._prefers_probabilities and hasattr(model, "predict_proba")
 
     def _check_parameters(self) -> Limits:
         named = {name: getattr(self, name) for name in ("max_fpr", "min_recall", "min_precision")}
@@ -250,87 +214,119 @@ class PlugInClassifier(PlugInScores):
             raise ValueError(f"rule must be 'search' or 'closed_form', got {self.rule!r}")
         if self.rule == "closed_form" and limits:
             raise ValueError("limits and confidence need rule='search'")
-        self.loss_ = get_measure(self.loss)
-        self._check_estimator()
-        self._check_probabilities()
         return limits
 
-    def _fit_rule(self, measure: Any, sample: Sample) -> None:
-        target = sample.target
+    def _refuse_margins(self, measure: Measure, why: str = "") -> None:
+        if self.rule == "closed_form" or measure.kind == "probabilities":
+            needy = "rule='closed_form'" if self.rule == "closed_form" else measure.name
+            raise ValueError(f"{needy} needs probabilities, from predict_proba{why}")
+
+    def _fit_and_score(
+        self, wrapped: Wrapped, split: Split | None = None
+    ) -> tuple[Opaque, Calibration | None, Indices, Floats]:
+        """Return the scorer, its calibration, and the rows for the rule with their scores."""
+        outcome = wrapped.outcome
+        train, rows = split or (None, np.arange(outcome.target.y.shape[0]))
+        scorer = wrapped.fit(train)
+        if split or self.rule == "closed_form":
+            scores = wrapped.scores(scorer, rows)
+        else:
+            rows, scores = wrapped.held_out(scorer)
+        if not (self._prefers_probabilities and scorer.reads_probabilities):
+            return scorer, None, rows, scores
+        if not are_probabilities(scores):  # a booster with an objective of its own gives margins
+            self._refuse_margins(outcome.measure, ", but that gives raw margins")
+            link = "softmax" if outcome.task == "classes" else "logistic"
+            return scorer, Calibration(link), rows, scores
+        factor = None
+        if self.prior is not None:
+            seen = _positive_share(outcome.target if train is None else outcome.target.take(train))
+            factor = self.prior * (1 - seen) / (seen * (1 - self.prior))
+        return scorer, Calibration("identity", odds_factor=factor), rows, scores
+
+    def _fit_rule(self, wrapped: Wrapped) -> Model:
+        outcome = wrapped.outcome
+        measure, target, classes = outcome.measure, outcome.target, outcome.labels
         if self.prior is not None:
             raise ValueError("prior is the share of the positives, so it needs two classes")
-        if self.task_ == "classes" and not (is_classifier(sample.estimator) or measure.ordered):
+        if outcome.task == "classes" and not (is_classifier(wrapped.estimator) or measure.ordered):
             raise ValueError(
                 f"{measure.name} needs a score for each class, so the estimator must be a "
                 "classifier; a regressor serves ordered classes, as in quadratic_kappa"
             )
-        rows, scores = self._fit_and_score(sample)
+        scorer, calibration, rows, scores = self._fit_and_score(wrapped)
         if self.rule == "closed_form":
-            self.rule_ = fit_rule(measure, target, scores, closed_form=True)
-            return
+            rule = fit_rule(measure, target, scores, closed_form=True)
+            return wrapped.model(scorer, calibration, rule)
         # A regressor that was fitted beforehand predicts the classes' own values, not their codes.
-        values = self.classes_ if self._is_prefit and self.classes_.dtype.kind in "iuf" else None
-        middles = None if values is None else values[:-1] / 2 + values[1:] / 2
-        held_out = target.take(rows)
-        self.rule_ = fit_rule(
-            measure, held_out, scores, probabilities=self._has_probabilities(), middles=middles
-        )
-        if self._may_reweight(sample) and has_lost_class(held_out, scores):
-            self._try_balanced(
-                measure, sample, value_of(measure, held_out, self.rule_.predict(scores))
-            )
+        is_numeric = wrapped.is_prefit and classes.dtype.kind in "iuf"
+        middles = classes[:-1] / 2 + classes[1:] / 2 if is_numeric else None
+        held_out, probabilities = target.take(rows), _is_plain(calibration)
+        rule = fit_rule(measure, held_out, scores, probabilities=probabilities, middles=middles)
+        refits = outcome.task == "classes" and probabilities and not wrapped.is_prefit
+        if refits and weight_keywords(wrapped.estimator) and has_lost_class(held_out, scores):
+            to_beat = value_of(measure, held_out, rule.predict(scores))
+            if (balanced := _balanced(wrapped, scorer, to_beat)) is not None:
+                return balanced
+        return wrapped.model(scorer, calibration, rule)
 
-    def _may_reweight(self, sample: Sample) -> bool:
-        refits = self.task_ == "classes" and not self._is_prefit
-        return refits and self._has_probabilities() and bool(weight_keywords(sample.estimator))
-
-    def _try_balanced(self, measure: Any, sample: Sample, to_beat: float) -> None:
-        """Fit again with all classes weighing alike, and keep that if it is clearly better."""
-        target = sample.target
-        sizes = np.bincount(target.y, target.weight, target.n_classes)
-        class_weight = sizes.mean() / np.where(sizes > 0, sizes, sizes.mean())
-        weight = class_weight[target.y] * (1.0 if target.weight is None else target.weight)
-        balanced = sample._replace(target=replace(target, weight=weight))
-        rows, scores = self._held_out_scores(balanced)
-        held_out = target.take(rows)
-        rule = fit_rule(measure, held_out, scores, probabilities=are_probabilities(scores))
-        gain = value_of(measure, held_out, rule.predict(scores)) - to_beat
-        if gain > _CLEARLY_BETTER * abs(to_beat):
-            self.estimator_, self.rule_ = self._fit_estimator(balanced), rule
-            self.class_weight_ = class_weight
-
-    def _fit_threshold(self, measure: Any, sample: Sample, limits: Limits) -> None:
-        target = with_evidence(replace(sample.target, subjects=sample.units), sample.X)
+    def _fit_threshold(self, wrapped: Wrapped, limits: Limits) -> Model:
+        outcome = wrapped.outcome
+        measure, target, names = outcome.measure, outcome.target, outcome.group_names
         n_rows, share, split, held = sum(target.class_sizes), self.prior, None, None
         if measure.kind == "scores":
             measure.check_size(n_rows)
-        if limits.confidence is not None and not self._is_prefit:
+        if limits.confidence is not None and not wrapped.is_prefit:
             # The guarantee is about one model, which is not fitted again.
-            options = self.cv, sample.X, self.holdout, self.random_state
+            options = self.cv, wrapped.X, self.holdout, self.random_state
             train, test, held = guarantee_split(limits, target, *options)
-            split, share = (train, test), share or positive_share(target)
-        rows, scores = self._fit_and_score(sample, split)
-        held, scores = with_prior(held or target.take(rows), share), self._corrected(scores)
+            split, share = (train, test), share or _positive_share(target)
+        scorer, calibration, rows, scores = self._fit_and_score(wrapped, split)
+        corrected: Any = calibration if _is_plain(calibration) else np.asarray
+        held, scores = with_prior(held or target.take(rows), share), corrected(scores)
         training = None
-        if limits and split is None and not self._is_prefit:
-            fitted = self._corrected(self._model_scores(self.estimator_, sample.X))
-            training = with_prior(target, share), fitted
-        by_group = limits.needs_groups and self.threshold_by_group
+        if limits and split is None and not wrapped.is_prefit:
+            training = with_prior(target, share), corrected(wrapped.scores(scorer))
         rule: Any = fit_rule(
             measure,
             held,
             scores,
-            probabilities=self._has_probabilities(),
+            probabilities=_is_plain(calibration),
             limits=limits,
-            groups=self.groups_ if by_group else None,
+            groups=names if self.threshold_by_group else None,
             closed_form=self.rule == "closed_form",
             training=training,
             n_rows=n_rows,
             random_state=self.random_state,
         )
-        self.threshold_, self.log_odds_line_ = rule.cut, (rule.slope, rule.offset)
-        self.prediction_metadata_ = rule.needs
-        held_out = scored_by(rule, held, scores)
-        self.held_out_ = held_out_limits(limits, held_out, rule.cut)
-        counts = group_counts(held.y, held_out.flagged(rule.cut), held.sensitive)
-        warn_about(measure, counts, limits, getattr(self, "groups_", ()), stacklevel=4)
+        scored, model = scored_by(rule, held, scores), wrapped.model(scorer, calibration, rule)
+        counts = group_counts(held.y, scored.flagged(rule.cut), held.sensitive)
+        warn_about(measure, counts, limits, () if names is None else names, stacklevel=3)
+        held_out = held_out_limits(limits, scored, rule.cut)
+        return replace(model, provenance=replace(model.provenance, held_out=held_out))
+
+
+def _balanced(wrapped: Wrapped, scorer: Opaque, to_beat: float) -> Model | None:
+    """Return the model of a fit with all classes weighing alike, if that is clearly better."""
+    measure, target = wrapped.outcome.measure, wrapped.outcome.target
+    sizes = np.bincount(target.y, target.weight, target.n_classes)
+    class_weight = sizes.mean() / np.where(sizes > 0, sizes, sizes.mean())
+    balanced = replace(target, weight=class_weight[target.y] * target.weight_or_ones)
+    rows, scores = wrapped.held_out(scorer, balanced)
+    held_out = target.take(rows)
+    rule = fit_rule(measure, held_out, scores, probabilities=are_probabilities(scores))
+    if value_of(measure, held_out, rule.predict(scores)) - to_beat <= _CLEARLY_BETTER * abs(
+        to_beat
+    ):
+        return None
+    calibration = Calibration("identity", odds_factor=1 / class_weight)
+    return wrapped.model(wrapped.fit(target=balanced), calibration, rule)
+
+
+def _is_plain(calibration: Calibration | None) -> bool:
+    """Say whether the scorer's own output is probabilities."""
+    return calibration is not None and calibration.link == "identity"
+
+
+def _positive_share(target: Target) -> float:
+    return float(np.average(target.y, weights=target.weight))

@@ -14,6 +14,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from structperf._typing import Floats, Matrix
+from structperf.adapters.estimators import ADAPTERS, linear_model_of, per_label_model
 from structperf.decisions.held_out import fit_clone
 from structperf.losses import checks
 from structperf.metrics.response import positive_scores
@@ -143,3 +144,6 @@ def _fit_label(estimator: Any, X: Matrix, column: Matrix, weight: Floats | None)
     y = column.toarray().ravel()
     counted = y if weight is None else y[weight > 0]
     return int(counted[0]) if counted.min() == counted.max() else fit_clone(estimator, X, y, weight)
+
+
+ADAPTERS.update({ScaledLogisticRegression: linear_model_of, PerLabelClassifier: per_label_model})

@@ -1,4 +1,4 @@
-"""The structural SVM for ranking within queries."""
+"""The interface of a ranker, and the structural SVM for ranking within queries."""
 
 from __future__ import annotations
 
@@ -6,23 +6,32 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length
 
-from structperf import metrics
 from structperf._lazy import gathered, is_collection
-from structperf._typing import Array, Floats, Matrix
-from structperf.estimators.base import X_FORMATS
-from structperf.estimators.explanations import ExplainMixin
-from structperf.estimators.linear import checked_scores, read_collections
-from structperf.estimators.structural import StructuralMixin, by_rows, can_stream, refuse_lazy_chunk
-from structperf.estimators.transaction import all_or_nothing
+from structperf._typing import Floats, Matrix
+from structperf.estimators.base import (
+    Estimator,
+    coefficients,
+    intercepts,
+)
+from structperf.estimators.classifier import SAMPLING
+from structperf.estimators.linear import block, read_chunk, read_collections, read_matrix
+from structperf.estimators.outcome import (
+    Outcome,
+    class_column,
+    ranking,
+    ranking_labels,
+    read_grades,
+    without_columns,
+)
+from structperf.estimators.trainer import Trainer, can_stream
 from structperf.losses.base import Measure
-from structperf.losses.queries import Queries
-from structperf.losses.target import Target
-from structperf.metrics.inputs import as_column, query_codes, relevance
+from structperf.metrics.inputs import as_column
+from structperf.metrics.scoring import score
+from structperf.model.schema import Schema
 from structperf.solvers.block import Block
 from structperf.solvers.problem import DataProblem, MemoryProblem
 from structperf.solvers.search import Solver
@@ -30,19 +39,16 @@ from structperf.streaming.feeds import QueryFeed
 from structperf.surrogates import Fit, Surrogate
 
 
-class StructuralRanker(StructuralMixin, BaseEstimator):
-    """What the rankers share, whether their scores are linear or additive."""
+class Ranker(Estimator):
+    """A scorer of rows within queries."""
 
-    C: float
-    surrogate: str | Surrogate
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"qid": True} | SAMPLING
+    __metadata_request__score: ClassVar[dict[str, bool]] = {"qid": True}
     by_query_: bool
-
-    __metadata_request__fit: ClassVar = {"qid": True}
-    __metadata_request__score: ClassVar = {"qid": True}
 
     def predict(self, X: Matrix) -> Floats:
         """Return one score a row; within a query, higher is better."""
-        raise NotImplementedError
+        return self._applied(X, np.ravel, ())
 
     def score(
         self,
@@ -60,47 +66,22 @@ class StructuralRanker(StructuralMixin, BaseEstimator):
             )
         scores, y, qid, sample_weight = gathered(scores, y, qid, sample_weight)
         labels = ranking_labels(y, self.loss_)
-        return metrics.score(self.loss_, labels, scores, qid=qid, sample_weight=sample_weight)
+        return score(self.loss_, labels, scores, qid=qid, sample_weight=sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.target_tags.required = True
         tags.target_tags.positive_only = True
         return tags
 
-    def _ranking_loss(self) -> Measure:
-        loss = self._check_parameters([self.C], [self.surrogate])
-        if loss.kind != "scores":
-            raise ValueError(f"{loss.name} scores labels, not an order; use StructSVC for it")
-        return loss
-
-    def _ranking_target(self, loss: Measure, y: ArrayLike, qid: ArrayLike | None) -> Target:
-        """Return the checked grades with their queries."""
-        labels = ranking_labels(y, loss)
-        if qid is None:
-            loss.check_size(labels.size)
-        codes = np.zeros(labels.size, np.intp) if qid is None else query_codes(qid, labels.size)
-        return Target(labels, None, Queries(labels, codes))
-
-    def _fit_queries(
-        self,
-        problem: DataProblem,
-        by_query: bool,
-        C: float,
-        surrogate: str | Surrogate,
-        previous: Fit | None = None,
-    ) -> Fit:
-        """Train, and set the attributes about the queries."""
-        if not problem.n_queries:
-            raise ValueError(
-                "there is nothing to order: in every query, all rows have one class or grade"
-            )
-        self.n_queries_, self.by_query_ = problem.n_queries, by_query
-        return self._train(problem, C, surrogate, previous)
+    def _trainer(self) -> Trainer:
+        trainer = Trainer(self)
+        if trainer.loss.kind != "scores":
+            name = trainer.loss.name
+            raise ValueError(f"{name} scores labels, not an order; use StructSVC for it")
+        return trainer
 
 
-class StructRanker(ExplainMixin, StructuralRanker):
+class StructRanker(Ranker):
     """A linear scorer trained for the mean of a ranking measure over queries.
 
     The parameters and attributes are :class:`StructSVC`'s, less those about classes; ``n_jobs``
@@ -117,9 +98,8 @@ class StructRanker(ExplainMixin, StructuralRanker):
         Whether ``fit`` was given ``qid``; ``score`` then needs it too.
     """
 
-    coef_: Floats
-
-    __metadata_request__partial_fit: ClassVar = {"qid": True}
+    __metadata_request__partial_fit: ClassVar[dict[str, bool]] = {"qid": True}
+    coef_, intercept_ = property(coefficients), property(intercepts)
 
     def __init__(
         self,
@@ -154,13 +134,33 @@ class StructRanker(ExplainMixin, StructuralRanker):
         self.max_features = max_features
         self.monotonic_cst = monotonic_cst
 
-    @all_or_nothing
-    def fit(self, X: Matrix, y: ArrayLike, qid: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Matrix,
+        y: ArrayLike,
+        qid: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        time: ArrayLike | None = None,
+    ) -> Self:
         """Train. ``qid`` is one value a row, in any order; without it the rows are one list."""
-        return self._fit_problem(self._problem(self._ranking_loss(), X, y, qid), qid is not None)
+        trainer = self._trainer()
+        X, groups, time = without_columns(X, groups, time)
+        if is_collection(X):
+            schema, outcome, problem = self._dask_problem(trainer.loss, X, y, qid, groups, time)
+        else:
+            schema, X = read_matrix(X)
+            outcome = read_grades(self, trainer.loss, y, qid).with_sampling(groups, time)
+            check_consistent_length(X, (target := outcome.target).y)
+            rows = Block(X, target.y, queries=target.queries, n_threads=trainer.n_threads)
+            problem = MemoryProblem(rows, trainer.loss, False, target)
+        warm = trainer.warm_model(len(schema))
+        previous = None if warm is None else Fit("", warm.terms[0].coef[0])
+        fit, facts = trainer.train(problem, trainer.penalty(schema), previous)
+        model = outcome.model(self, schema, block(schema, fit.w), 0.0)
+        return self._keep(model, **facts, n_queries_=problem.n_queries, by_query_=qid is not None)
 
     @available_if(can_stream)
-    @all_or_nothing
     def partial_fit(self, X: Matrix, y: ArrayLike, qid: ArrayLike | None = None) -> Self:
         """Learn from one more chunk of a stream, in constant memory; needs ``solver="pegasos"``.
 
@@ -168,62 +168,33 @@ class StructRanker(ExplainMixin, StructuralRanker):
         other query must be whole. Without ``qid`` each chunk is a list, or if it has only one
         grade, the beginning of one.
         """
-        loss = self._ranking_loss()
-        refuse_lazy_chunk(X)
-        first = not hasattr(self, "coef_")
-        if not first and self.by_query_ and qid is None:
+        trainer, before = self._trainer(), getattr(self, "model_", None)
+        schema, X = read_chunk(X, before and before.schema)
+        if before and self.by_query_ and qid is None:
             raise ValueError("partial_fit needs qid, as this ranker was trained on queries")
-        X, grades = validate_data(self, X, y, reset=first, y_numeric=True, **X_FORMATS)
-        labels = ranking_labels(grades, loss)
-        ids = None if qid is None else as_column("qid", qid, labels.size)
-        model = None if first else np.append(self.coef_, 0.0)
-        stream = self._open_stream(QueryFeed, loss, self.surrogate, X, False, False, model)
+        check_consistent_length(X, grades := ranking_labels(class_column(self, y), trainer.loss))
+        ids = None if qid is None else as_column("qid", qid, grades.size)
+        stream = trainer.stream(QueryFeed, trainer.loss, schema, X)
         assert isinstance(stream.feed, QueryFeed)
-        self._learn(stream, stream.feed.add(by_rows(X), labels, ids), self.C)
-        self.coef_, self.intercept_ = stream.model[None, :-1].copy(), np.zeros(1)
-        self.n_queries_, self.by_query_ = stream.feed.n_queries, qid is not None
-        return self
-
-    def predict(self, X: Matrix) -> Floats:
-        """Return one score a row; within a query, higher is better."""
-        check_is_fitted(self, "coef_")
-        return checked_scores(self, X)
+        facts = trainer.learn(stream, stream.feed.add(X, grades, ids), schema)
+        outcome = Outcome(stream.loss, None, None, "ranking")
+        model = outcome.model(self, schema, block(schema, stream.model[:-1]), 0.0)
+        queries = {"n_queries_": stream.feed.n_queries, "by_query_": qid is not None}
+        return self._keep(model, **facts, **queries)
 
     def _dask_problem(
-        self, loss: Measure, X: Any, y: ArrayLike, qid: ArrayLike | None
-    ) -> DataProblem:
+        self, loss: Measure, X: Any, y: Any, qid: Any, groups: Any, time: Any
+    ) -> tuple[Schema, Outcome, DataProblem]:
         from structperf.distributed.problem import DaskProblem
         from structperf.distributed.training import with_whole_queries
 
-        rows, grades, (queries,) = read_collections(self, X, y, qid=qid)
-        labels = ranking_labels(grades.values, loss)[grades.codes]
+        given = {"qid": qid, "groups": groups, "time": time}
+        schema, rows, coded, (queries, *sampling) = read_collections(self, X, y, **given)
+        grades = ranking_labels(coded.values, loss)[coded.codes]
         if queries is None:
-            loss.check_size(labels.size)
-        codes = np.zeros(labels.size, np.intp) if queries is None else queries.codes.astype(np.intp)
+            loss.check_size(grades.size)
+        codes = np.zeros(grades.size, np.intp) if queries is None else queries.codes.astype(np.intp)
         rows, order = with_whole_queries(rows, codes)
-        labels = labels[order]
-        return DaskProblem.build(*rows, loss, Target(labels, None, Queries(labels, codes[order])))
-
-    def _problem(
-        self, loss: Measure, X: Matrix, y: ArrayLike, qid: ArrayLike | None
-    ) -> DataProblem:
-        if is_collection(X):
-            return self._dask_problem(loss, X, y, qid)
-        y, qid = gathered(y, qid)
-        X, grades = validate_data(self, X, y, y_numeric=True, **X_FORMATS)
-        target = self._ranking_target(loss, grades, qid)
-        block = Block(X, target.y, queries=target.queries, n_threads=self._n_threads)
-        return MemoryProblem(block, loss, fit_intercept=False)
-
-    def _fit_problem(self, problem: DataProblem, by_query: bool) -> Self:
-        start = self._previous_coef(problem.n_columns)
-        previous = None if start is None else Fit("", start[0])
-        fit = self._fit_queries(problem, by_query, self.C, self.surrogate, previous)
-        self.coef_, self.intercept_ = fit.w.reshape(1, -1), np.zeros(1)
-        return self
-
-
-def ranking_labels(y: ArrayLike, loss: Measure) -> Array:
-    """Return checked grades, or for a measure of two classes, which rows are relevant."""
-    grades = relevance(y)
-    return grades if loss.graded else grades > 0
+        outcome = ranking(loss, grades[order], codes[order])
+        outcome = outcome.with_sampling(*(c and c.expanded()[order] for c in sampling))
+        return schema, outcome, DaskProblem.build(*rows, loss, outcome.target)

@@ -2,90 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_consistent_length
 
+from structperf import training
 from structperf._lazy import is_collection
-from structperf._typing import Floats, Indices, Matrix
-from structperf.estimators.base import X_FORMATS
-from structperf.estimators.classifier import StructuralClassifier
-from structperf.estimators.linear import LinearClassifier, read_collections
-from structperf.estimators.structural import by_rows, can_stream, refuse_lazy_chunk
-from structperf.estimators.transaction import all_or_nothing
+from structperf._typing import Array, Indices, Matrix
+from structperf.estimators.base import (
+    coefficients,
+    intercepts,
+)
+from structperf.estimators.classifier import BESIDE, SAMPLING, Classifier
+from structperf.estimators.linear import block, read_chunk, read_collections, read_matrix
+from structperf.estimators.outcome import (
+    Outcome,
+    class_column,
+    positive_last,
+    positives,
+    read_outcome,
+    without_columns,
+)
+from structperf.estimators.trainer import Fitted, Trainer, can_stream
 from structperf.losses import checks
 from structperf.losses.base import Measure
 from structperf.losses.registry import get_measure
-from structperf.losses.target import Target
 from structperf.losses.tasks import for_task
 from structperf.metrics.inputs import is_table
+from structperf.model.schema import Schema
 from structperf.solvers.block import Block
-from structperf.solvers.problem import DataProblem, MemoryProblem
+from structperf.solvers.problem import MemoryProblem
 from structperf.solvers.search import Solver
 from structperf.streaming.feeds import ClassFeed
 from structperf.surrogates import Surrogate
-from structperf.training import Model, Task
-
-if TYPE_CHECKING:
-    from structperf.distributed.problem import DaskProblem
+from structperf.training import Task
 
 
-class LinearStructuralClassifier(StructuralClassifier, LinearClassifier):
-    """What :class:`StructSVC` and :class:`StructSVCCV` share."""
-
-    def _problem(
-        self,
-        loss: Measure,
-        X: Matrix,
-        y: ArrayLike,
-        sensitive_features: ArrayLike | None,
-        **columns: ArrayLike | None,
-    ) -> tuple[Task, MemoryProblem | DaskProblem]:
-        """Check the rows. ``columns`` are their weights, amounts and costs."""
-        if is_collection(X):
-            return self._dask_problem(loss, X, y, sensitive_features, columns)
-        X, loss, target = self._check_data(loss, X, y, **columns)
-        task, target = self._task(loss, target, sensitive_features)
-        block = Block(X, target.y, target.weight, n_threads=self._n_threads)
-        return task, MemoryProblem(block, loss, task.trains_intercept(loss), target)
-
-    def _dask_problem(
-        self, loss: Measure, X: Matrix, y: ArrayLike, groups: Any, columns: dict[str, Any]
-    ) -> tuple[Task, DaskProblem]:
-        from structperf.distributed.problem import DaskProblem
-
-        rows, labels, coded = read_collections(self, X, y, **columns, sensitive_features=groups)
-        weight, amount, cost, groups = (None if c is None else c.expanded() for c in coded)
-        self.sparse_output_, self.prediction_metadata_ = False, ()
-        loss = self._set_task(loss, np.unique(labels.values))
-        if self.task_ == "binary":  # one byte a row, whatever the labels' type
-            money = self._check_money(loss, amount, cost, labels.codes.size)
-            target = Target(*self._check_labels(labels.values, weight, labels.codes), money=money)
-        else:
-            loss, target = self._check_target(loss, labels.expanded(), weight, amount, cost)
-        task, target = self._task(loss, target, groups)
-        return task, DaskProblem.build(*rows, loss, target, task.trains_intercept(loss))
-
-    def _fit_problem(
-        self, task: Task, rows: DataProblem, C: float, surrogate: str | Surrogate
-    ) -> Self:
-        def fit(svc: Self, task: Task, some: Indices | None) -> Callable[[], Floats]:
-            part = rows if some is None else rows.subset(some)
-            coef, previous = svc._previous_coef(rows.n_columns), None
-            if coef is not None:
-                previous = task.warm_start(part, svc._oriented_model(Model(coef, svc.intercept_)))
-            model, _ = svc._fit_task(task, part, C, surrogate, previous)
-            svc.coef_, svc.intercept_ = model.coef, model.intercept
-            return lambda: svc._oriented(rows.scores(np.append(model.coef, model.intercept)))
-
-        return self._fit_within(task, rows.loss, rows.target, fit)
-
-
-class StructSVC(LinearStructuralClassifier):
+class StructSVC(Classifier):
     """A linear classifier trained for the measure that it will be judged by.
 
     Parameters
@@ -151,6 +107,9 @@ class StructSVC(LinearStructuralClassifier):
         For each call: ``stage``, ``n_iter``, ``time``, the best ``objective``, ``bound``, ``gap``.
     """
 
+    __metadata_request__fit: ClassVar[dict[str, bool]] = BESIDE | SAMPLING
+    coef_, intercept_ = property(coefficients), property(intercepts)
+
     def __init__(
         self,
         loss: str | Measure = "f1",
@@ -192,31 +151,31 @@ class StructSVC(LinearStructuralClassifier):
         self.constraints = constraints
         self.confidence = confidence
 
-    @all_or_nothing
     def fit(
         self,
         X: Matrix,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
+        groups: ArrayLike | None = None,
+        time: ArrayLike | None = None,
         amount: ArrayLike | None = None,
         cost: ArrayLike | None = None,
         sensitive_features: ArrayLike | None = None,
     ) -> Self:
-        """Train on dense, sparse or Dask ``X``. Weights act as repeated rows.
+        """Train on dense, sparse or Dask ``X``.
 
         ``y`` is two classes, or K classes or an n × L indicator if the measure takes them.
+        ``groups`` is each row's subject and ``time`` its date; either may name a column of X.
         ``amount`` and ``cost`` are each row's money, for a measure that reads it.
         ``sensitive_features`` is each row's group, for a ``Parity`` constraint.
         """
-        loss = self._check_parameters([self.C], [self.surrogate])
-        task, rows = self._problem(
-            loss, X, y, sensitive_features, sample_weight=sample_weight, amount=amount, cost=cost
-        )
-        return self._fit_problem(task, rows, self.C, self.surrogate)
+        trainer = Trainer(self)
+        columns = sample_weight, amount, cost, groups, time, sensitive_features
+        fitted = fit_linear(trainer, *linear_problem(trainer, X, y, *columns))
+        return self._keep(fitted.model, **fitted.facts)
 
     @available_if(can_stream)
-    @all_or_nothing
     def partial_fit(
         self,
         X: Matrix,
@@ -230,48 +189,89 @@ class StructSVC(LinearStructuralClassifier):
         first call unless that chunk holds both. After ``fit`` or ``load``, the stream goes on from
         that model.
         """
-        loss = self._stream_loss()
-        refuse_lazy_chunk(X)
-        first = not hasattr(self, "coef_")
-        named = None if classes is None else np.unique(classes)
-        if is_table(y):
-            raise ValueError("partial_fit learns two classes; for a table of labels, use fit")
-        X, labels = validate_data(self, X, y, reset=first, **X_FORMATS)
-        if first:
-            found = np.unique(labels)
-            if named is None and found.size == 1:
-                raise ValueError("y has only one class; pass classes on the first partial_fit call")
-            known = found if named is None else named
-            if known.size > 2 and "classes" in get_measure(self.loss).tasks:
-                raise ValueError(f"partial_fit learns two classes, not {known.size}; use fit")
-            self._set_classes(known)
-        elif named is not None and not np.array_equal(named, self.classes_):
-            raise ValueError(
-                f"classes={named.tolist()} is not the same as before, {self.classes_.tolist()}"
-            )
-        positive, weight = self._positives(labels), None
-        if sample_weight is not None:
-            weight = checks.as_vector("sample_weight", sample_weight, labels.size).astype(float)
-            if weight.any():  # one chunk of a stream may well count for nothing
-                weight = checks.as_weights(weight, labels.size)
-
-        sign = 1.0 if self._positive_index == 1 else -1.0
-        model = None if first else sign * np.append(self.coef_, self.intercept_)
-        stream = self._open_stream(
-            ClassFeed, loss, self.surrogate, X, weight is not None, self.fit_intercept, model
-        )
-        assert isinstance(stream.feed, ClassFeed)
-        batches = stream.feed.add(by_rows(X), positive, weight, stream.takes_steps)
-        self._learn(stream, batches, self.C)
-        self._set_model(stream.model[:-1], stream.model[-1])
-        return self
-
-    def _stream_loss(self) -> Measure:
-        loss = self._check_parameters([self.C], [self.surrogate])
-        loss, kind = for_task(loss, "binary")
-        if kind != "binary" or self.task_ != "binary" or loss.needs_amount or self.constraints:
+        trainer, before = Trainer(self), getattr(self, "model_", None)
+        loss, task = for_task(trainer.loss, "binary")
+        if (
+            {task, getattr(before, "task", task)} != {"binary"}
+            or loss.needs_amount
+            or trainer.limits
+        ):
             raise ValueError(
                 "partial_fit learns two classes, with no amounts and no constraints; use fit, "
                 "which takes Dask collections too"
             )
-        return loss
+        schema, X = read_chunk(X, before and before.schema)
+        if is_table(y):
+            raise ValueError("partial_fit learns two classes; for a table of labels, use fit")
+        check_consistent_length(X, column := class_column(self, y))
+        labels = self._stream_labels(column, None if classes is None else np.unique(classes))
+        positive, weight = positives(labels, column), None
+        if sample_weight is not None:
+            weight = checks.as_vector("sample_weight", sample_weight, column.size).astype(float)
+            if weight.any():  # one chunk of a stream may well count for nothing
+                weight = checks.as_weights(weight, column.size)
+        stream = trainer.stream(ClassFeed, loss, schema, X, weight is not None)
+        assert isinstance(stream.feed, ClassFeed)
+        batches = stream.feed.add(X, positive, weight, stream.takes_steps)
+        facts = trainer.learn(stream, batches, schema)
+        outcome, w = Outcome(stream.loss, None, labels, "binary"), stream.model
+        return self._keep(outcome.model(self, schema, block(schema, w[:-1]), w[-1]), **facts)
+
+    def _stream_labels(self, column: Array, named: Array | None) -> Any:
+        if hasattr(self, "model_"):
+            if named is not None and not np.array_equal(named, self.classes_):
+                raise ValueError(
+                    f"classes={named.tolist()} is not the same as before, {self.classes_.tolist()}"
+                )
+            return self.model_.labels
+        known = np.unique(column) if named is None else named
+        if named is None and known.size == 1:
+            raise ValueError("y has only one class; pass classes on the first partial_fit call")
+        if known.size > 2 and "classes" in get_measure(self.loss).tasks:
+            raise ValueError(f"partial_fit learns two classes, not {known.size}; use fit")
+        return positive_last(known, self.pos_label)
+
+
+def linear_problem(
+    trainer: Trainer, X: Matrix, y: ArrayLike, *columns: Any
+) -> tuple[Schema, Outcome, Task, Any]:
+    """Check the rows, and return their problem last. ``columns`` are those of ``fit``, in order."""
+    estimator, (*weighed, groups, time, sensitive) = trainer.estimator, columns
+    X, groups, time = without_columns(X, groups, time)
+    if is_lazy := is_collection(X):
+        names = "sample_weight", "amount", "cost", "groups", "time", "sensitive_features"
+        given = dict(zip(names, (*weighed, groups, time, sensitive), strict=True))
+        schema, rows, labels, coded = read_collections(estimator, X, y, **given)
+        *weighed, groups, time, sensitive = (c and c.expanded() for c in coded)
+        outcome = read_outcome(estimator, trainer.loss, labels.values, *weighed, codes=labels.codes)
+    else:
+        schema, X = read_matrix(X)
+        outcome = read_outcome(estimator, trainer.loss, y, *weighed)
+        check_consistent_length(X, outcome.target.y)
+    outcome = outcome.with_sampling(groups, time).with_limits(trainer.limits, sensitive)
+    task, loss, target = trainer.task(outcome), outcome.measure, outcome.target
+    if is_lazy:
+        from structperf.distributed.problem import DaskProblem
+
+        problem: Any = DaskProblem.build(*rows, loss, target, task.trains_intercept(loss))
+    else:
+        data = Block(X, target.y, target.weight, n_threads=trainer.n_threads)
+        problem = MemoryProblem(data, loss, task.trains_intercept(loss), target)
+    return schema, outcome, task, problem
+
+
+def fit_linear(trainer: Trainer, schema: Schema, outcome: Outcome, task: Task, rows: Any) -> Fitted:
+    """Train a linear classifier on what :func:`linear_problem` returned."""
+    penalty, warm = trainer.penalty(schema), trainer.warm_model(len(schema))
+
+    def fit(task: Task, some: Indices | None) -> Fitted:
+        part, previous = rows if some is None else rows.subset(some), None
+        if warm is not None and some is None:  # a fold's start must not have seen the other rows
+            previous = task.warm_start(part, training.Model(warm.terms[0].coef, warm.intercept))
+        found, facts = trainer.train(part, penalty, previous, task)
+        coef, intercept, cut = task.model(part, found)
+        terms, rule = block(schema, coef), outcome.rule(cut)
+        model = outcome.model(trainer.estimator, schema, terms, intercept, rule=rule)
+        return Fitted(model, facts, lambda: rows.scores(np.append(coef, intercept)))
+
+    return trainer.within_limits(task, outcome, fit)

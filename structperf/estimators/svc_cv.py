@@ -4,33 +4,32 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.parallel import Parallel, delayed
 
-from structperf._lazy import gathered
 from structperf._threads import blas_threads_for
 from structperf._typing import Floats, Indices, Matrix
-from structperf.decisions.folds import make_folds, most_folds, varies
-from structperf.estimators.svc import LinearStructuralClassifier
-from structperf.estimators.transaction import all_or_nothing
+from structperf.decisions.folds import Split, make_folds, most_folds, varies
+from structperf.estimators.base import (
+    coefficients,
+    intercepts,
+)
+from structperf.estimators.classifier import BESIDE, SAMPLING, Classifier
+from structperf.estimators.svc import fit_linear, linear_problem
+from structperf.estimators.trainer import Trainer
 from structperf.losses.base import Measure
 from structperf.losses.indicators import totals
+from structperf.losses.target import Target
 from structperf.solvers.monitor import Monitor
-from structperf.solvers.problem import MemoryProblem
 from structperf.solvers.search import Solver
-from structperf.training import Task
-
-if TYPE_CHECKING:
-    from structperf.distributed.problem import DaskProblem
 
 
-class StructSVCCV(LinearStructuralClassifier):
+class StructSVCCV(Classifier):
     """:class:`StructSVC` with C chosen by cross-validation on the measure itself.
 
     Each fold is trained along the Cs in rising order, every fit warm-started from the last, and
@@ -58,6 +57,9 @@ class StructSVCCV(LinearStructuralClassifier):
     scores_ : dict
         For each surrogate, the held-out ``score`` in an array of shape (folds, Cs).
     """
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = BESIDE | SAMPLING
+    coef_, intercept_ = property(coefficients), property(intercepts)
 
     def __init__(
         self,
@@ -98,7 +100,6 @@ class StructSVCCV(LinearStructuralClassifier):
         self.monotonic_cst = monotonic_cst
         self.constraints = constraints
 
-    @all_or_nothing
     def fit(
         self,
         X: Matrix,
@@ -106,39 +107,53 @@ class StructSVCCV(LinearStructuralClassifier):
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         *,
+        time: ArrayLike | None = None,
         amount: ArrayLike | None = None,
         cost: ArrayLike | None = None,
         sensitive_features: ArrayLike | None = None,
     ) -> Self:
-        """Choose the setting and train with it. ``groups`` goes to the splitter."""
-        Cs, surrogates = self._grid(), np.atleast_1d(self.surrogate).tolist()
-        if not (Cs and surrogates):
+        """Choose the setting and train with it. ``groups`` and ``time`` shape the folds."""
+        grid, surrogates = self._grid(), np.atleast_1d(self.surrogate).tolist()
+        if not (grid and surrogates):
             raise ValueError("Cs and surrogate must each hold at least one value")
-        loss = self._check_parameters(Cs, surrogates)
-        task, problem = self._problem(
-            loss, X, y, sensitive_features, sample_weight=sample_weight, amount=amount, cost=cost
-        )
-        self.Cs_ = np.unique(np.array(Cs, dtype=np.float64))
+        trainer = Trainer(self, grid, surrogates)
+        columns = sample_weight, amount, cost, groups, time, sensitive_features
+        schema, outcome, task, problem = linear_problem(trainer, X, y, *columns)
+        Cs, seed = np.unique(np.array(grid, dtype=np.float64)), trainer.seed()
+        penalty = trainer.penalty(schema)
 
-        folds, seed = self._folds(problem, *gathered(groups)), self._seed()
+        def path(fold: Split) -> tuple[Floats, int]:
+            """Return a fold's scores, surrogates × Cs, and how many fits were cut short."""
+            rows, held_out = map(problem.subset, fold)
+            scores, n_short = np.empty((len(surrogates), Cs.size)), 0
+            for i, surrogate in enumerate(surrogates):
+                fit = None
+                for j, C in enumerate(Cs):
+                    monitor = Monitor(self.max_iter, self.max_time)
+                    settings = trainer.settings(C, monitor, seed, penalty)
+                    fit = task.train(rows, surrogate, settings, fit)
+                    n_short += bool(monitor.spent)
+                    value = task.evaluate(rows, fit, held_out)
+                    scores[i, j] = value + (not problem.loss.greater_is_better)
+            return scores, n_short
+
         with blas_threads_for(problem.n_dense_values):
-            paths = Parallel(self.n_jobs, prefer="threads")(
-                delayed(self._path)(task, problem, fold, surrogates, seed) for fold in folds
-            )
+            folds = self._folds(problem.target)
+            paths = Parallel(self.n_jobs, prefer="threads")(map(delayed(path), folds))
         scores = np.stack([scores for scores, _ in paths], axis=1)
-        self.scores_ = dict(zip(surrogates, scores, strict=True))
         if n_short := sum(count for _, count in paths):
             warnings.warn(
                 f"{n_short} of the {scores.size} fits in cross-validation stopped at max_iter or "
                 "max_time, and were scored as they stood",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=2,
             )
-
         mean = scores.mean(axis=1).T
         best_C, best_surrogate = np.argwhere(mean >= mean.max() - 1e-12)[0]
-        self.C_ = float(self.Cs_[best_C])
-        return self._fit_problem(task, problem, self.C_, surrogates[best_surrogate])
+        trainer.C, trainer.surrogate = float(Cs[best_C]), surrogates[best_surrogate]
+        model, facts, _ = fit_linear(trainer, schema, outcome, task, problem)
+        by_surrogate = dict(zip(surrogates, scores, strict=True))
+        return self._keep(model, **facts, C_=trainer.C, Cs_=Cs, scores_=by_surrogate)
 
     def _grid(self) -> list[Any]:
         if not isinstance(self.Cs, Integral):
@@ -146,42 +161,15 @@ class StructSVCCV(LinearStructuralClassifier):
         count = max(int(self.Cs), 0)
         return [1.0] if count == 1 else list(np.logspace(-2, 2, count))
 
-    def _folds(
-        self, problem: MemoryProblem | DaskProblem, groups: Any
-    ) -> list[tuple[Indices, Indices]]:
-        y, target = problem.y, problem.target
-        if groups is not None:
-            target = replace(target, subjects=np.unique(groups, return_inverse=True)[1])
-        if isinstance(self.cv, Integral) and most_folds(problem.target) < 2:
+    def _folds(self, target: Target) -> list[Split]:
+        if isinstance(self.cv, Integral) and most_folds(target) < 2:
             raise ValueError("cross-validation needs 2 rows of each class; one class has 1")
-        folds = make_folds(self.cv, target)
         # A fold with one class on either side can be neither trained nor compared.
+        y, folds = target.y, make_folds(self.cv, target)
         folds = [fold for fold in folds if _can_train(y, fold[0]) and varies(y, fold[1])]
         if not folds:
             raise ValueError("every fold has only one class in its training or its held-out rows")
         return folds
-
-    def _path(
-        self,
-        task: Task,
-        whole: MemoryProblem | DaskProblem,
-        fold: tuple[Indices, Indices],
-        surrogates: list[str],
-        seed: int,
-    ) -> tuple[Floats, int]:
-        """Return one fold's scores, of shape (surrogates, Cs), and how many fits were cut short."""
-        problem, held_out = (whole.subset(rows) for rows in fold)
-        scores, n_short = np.empty((len(surrogates), self.Cs_.size)), 0
-        for i, surrogate in enumerate(surrogates):
-            fit = None
-            for j, C in enumerate(self.Cs_):
-                monitor = Monitor(self.max_iter, self.max_time)
-                settings = self._settings(C, monitor, seed, problem.n_columns)
-                fit = task.train(problem, surrogate, settings, fit)
-                n_short += bool(monitor.spent)
-                value = task.evaluate(problem, fit, held_out)
-                scores[i, j] = value + (not whole.loss.greater_is_better)
-        return scores, n_short
 
 
 def _can_train(y: Matrix, rows: Indices) -> bool:

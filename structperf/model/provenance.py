@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from structperf._typing import Floats
+from structperf.decisions.rules import HeldOutLimit
 
 if TYPE_CHECKING:
     from structperf.losses.base import Measure
@@ -23,9 +24,12 @@ class Provenance:
     n_rows : int
     label_shares : ndarray
         The share of the training rows' weight that has each of the model's labels.
+    held_out : tuple of HeldOutLimit
+        Each limit's value on scores that the model did not train on.
     """
 
     measure: Measure | None = None
     estimator: str | None = None
     n_rows: int | None = None
     label_shares: Floats | None = None
+    held_out: tuple[HeldOutLimit, ...] = ()
