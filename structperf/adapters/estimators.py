@@ -43,7 +43,7 @@ def as_model(estimator: Any) -> Model:
     if not hasattr(estimator, "fit"):
         raise TypeError(f"expected a fitted model, got a {type(estimator).__name__}")
     check_is_fitted(estimator)
-    if not hasattr(estimator, "predict"):
+    if hasattr(estimator, "transform") and not hasattr(estimator, "predict"):
         raise ValueError(f"this {type(estimator).__name__} transforms rows, but does not predict")
     is_ours = type(estimator).__module__.startswith("structperf.") and "model_" in vars(estimator)
     # Only the very class is known, as a subclass may do anything.

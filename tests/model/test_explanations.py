@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 
-from structperf.estimators import explanations
+from structperf.model import explanations
 
 
 class Explained(explanations.ExplainMixin, LogisticRegression):
