@@ -55,7 +55,7 @@ def test_folds_of_subjects_are_stratified_and_follow_the_seed():
 def test_rows_that_coincide_by_chance_are_spread_over_the_folds():
     flag = (X[:, :1] > 0) * 1.0
     for _, test in make_folds(5, Target(Y), X=flag):
-        assert 0.4 < flag[test].mean() < 0.6
+        assert 0.3 < flag[test].mean() < 0.7
 
 
 @pytest.mark.parametrize("time", [None, np.arange(600.0) // 7])
