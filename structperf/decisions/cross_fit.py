@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -17,28 +16,30 @@ import numpy as np
 from structperf._typing import Floats, Indices
 from structperf.constraints import Constraint, Parity
 from structperf.decisions.binary import ThresholdSearch
-from structperf.decisions.cuts import Cuts, Scored
+from structperf.decisions.cuts import Scored
 from structperf.decisions.evidence import with_evidence
 from structperf.decisions.folds import make_folds, varies
 from structperf.decisions.guarantees import guarantee_split
-from structperf.decisions.limits import NO_LIMITS, Limits, UnmetLimitError, cuts_within
-from structperf.decisions.margins import Margin, held_out_limits
+from structperf.decisions.limits import NO_LIMITS, Limits, UnmetLimitError
+from structperf.decisions.margins import Margin, held_out_limits, safest_cuts
 from structperf.decisions.rules import HeldOutLimit, Threshold
 from structperf.decisions.thresholds import STRUCTURAL, CutDefaults
 from structperf.losses.base import Measure
 from structperf.losses.target import Target
+from structperf.metrics.threshold import threshold_at
 
 M = TypeVar("M")
 
 # A fold's model is a little worse than the final one, which errs on the safe side.
 N_FOLDS = 3
+_REACH = 0.25  # the share of its flags by which a margin may move a cut that has parity
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 class Trained(NamedTuple, Generic[M]):
     """A model of some rows, with its scores of all rows; for money they are log-odds.
 
-    ``cut`` is where it meets the limits on its own rows, if it was trained for one.
+    ``cut`` is where it meets the limits on its own rows, if it was trained for them.
     """
 
     model: M
@@ -127,11 +128,12 @@ class _CrossFit:
             )
             model, scores, _ = self.train(None, self.limits)
             return model, self._search(self._scored(scores), self.limits).with_margin(), ()
-        if self.limits.needs_groups:
-            return self._with_parity([self._fold(*split) for split in splits])
+        folds = [self._fold(*split) for split in splits]
+        if self.limits.needs_groups and all(fold.cut is not None for fold in folds):
+            return self._with_parity(folds)
         model, scores, _ = self.train(None, self.limits)
         final = self._scored(scores)
-        held_out = self._pooled([self._fold(*split) for split in splits], final)
+        held_out = self._pooled(folds, final)
         cut = self._search(held_out, self.limits, final).with_margin()
         return model, cut, held_out_limits(self.limits, held_out, cut)
 
@@ -144,26 +146,36 @@ class _CrossFit:
         flagged, seen = self._flags(folds)
         margins = [Margin.at(limit, flagged, 0.5) for limit in self.limits.constraints]
         shifts = [np.nan_to_num(m.limit.rates(m.counts) - m.limit.rates(seen)) for m in margins]
-        for share in (1, 0.5, 0):
-            aimed = [_corrected(*pair, share) for pair in zip(margins, shifts, strict=True)]
-            try:
-                model, scores, _ = self.train(None, Limits(aimed) if share else self.limits)
-                final = self._scored(scores)
-                held_out = self._pooled(folds, final)
-                search = self._search(held_out, self.limits.pooled, final)
-                gaps = [limit for limit in aimed if limit.needs_groups]
-                cut = search.with_margin(_with_gaps(search, final, gaps))
-                break
-            except UnmetLimitError:
-                if not share:
-                    raise
+        pairs = list(zip(margins, shifts, strict=True))
+        aims = [[_corrected(*pair, share) for pair in pairs] for share in (1, 0.7, 0.35)]
+        model, scores, cut = self.train(None, replace(self.limits, aims=aims))
+        assert cut is not None
+        final = self._scored(scores)
+        held_out = self._pooled(folds, final)
+        if self.limits.pooled:
+            cut = self._nearest_safe(cut, held_out, final)
         found = []
-        for margin, shift in zip(margins, shifts, strict=True):
-            is_gap = margin.limit.needs_groups
-            judged = Margin.at(margin.limit, final if is_gap else held_out, cut)
-            found.append(judged.estimate(shift if is_gap else 0.0))
-            judged.warn_if_narrow(found[-1])
+        for limit, shift in zip(self.limits.constraints, shifts, strict=True):
+            margin = Margin.at(limit, final if limit.needs_groups else held_out, cut)
+            found.append(margin.estimate(shift if limit.needs_groups else 0.0))
+            margin.warn_if_narrow(found[-1])
         return model, cut, tuple(found)
+
+    def _nearest_safe(self, cut: float, held_out: Scored, final: Scored) -> float:
+        """Move a cut as little as gives the pooled limits their margin and keeps parity."""
+        search = self._search(held_out, self.limits.pooled, final)
+        with_parity = self._search(final, self.limits)
+        scores = search.cuts.scores
+        own = np.append(0, np.searchsorted(-with_parity.cuts.scores, -scores, side="right"))
+        allowed = search.allowed & with_parity.allowed[own]
+        if not allowed.any():
+            raise UnmetLimitError(f"no model found meets {self.limits} on held-out scores")
+        place, places = np.count_nonzero(scores > cut), np.arange(allowed.size)
+        # Parity returns where hardly any row is flagged, which no margin is worth.
+        reach = np.abs(places[allowed] - place).min() + _REACH * min(place, allowed.size - place)
+        margins = [Margin.at(limit, held_out, cut) for limit in search.limits.constraints]
+        safe = places[safest_cuts(margins, search.cuts, allowed & (abs(places - place) <= reach))]
+        return threshold_at(scores, safe[np.abs(safe - place).argmin()])
 
     def _fold(self, train: Indices, test: Indices) -> _Fold:
         with warnings.catch_warnings():  # the final fit says what there is to say
@@ -178,10 +190,7 @@ class _CrossFit:
         """Return the held-out rows, scored 1 where flagged, and the training rows' summed table."""
         flags, seen = [], np.zeros((folds[0].rows.n_groups, 4))
         for train, test, rows, cut in folds:
-            if cut is None:
-                cut = self._search(rows[train], NO_LIMITS).best(warn=False)
-                with suppress(UnmetLimitError):
-                    cut = self._search(rows[train], self.limits).best(warn=False)
+            assert cut is not None
             flags.append(rows.scores[test] > cut)
             table = rows[train].counts(cut)
             seen[: len(table)] += table
@@ -221,12 +230,3 @@ def _corrected(margin: Margin, shift: Floats, share: float) -> Constraint:
     # The limit as it was given must hold on the training rows too.
     kept = min(1.0, (limit.gap - gap) / (np.ptp(shift) or 1.0))
     return _ShiftedParity(limit.rate, gap, kept * shift)
-
-
-def _with_gaps(search: ThresholdSearch, final: Scored, gaps: list[Constraint]) -> Any:
-    """Return the search's allowed cuts at which the training rows have parity."""
-    cuts = Cuts([final.counted()], final.n_groups)
-    own = np.append(0, np.searchsorted(-cuts.scores, -search.cuts.scores, side="right"))
-    reachable = np.zeros(cuts.size, dtype=bool)
-    reachable[own[search.allowed]] = True
-    return search.allowed & cuts_within(gaps, cuts, reachable)[own]

@@ -61,11 +61,15 @@ def keyword_of(limit: Any) -> tuple[str, float]:
 
 @dataclass(frozen=True)
 class Limits:
-    """Constraints, and the confidence in them all. Each keyword adds its constraint."""
+    """Constraints, and the confidence in them all. Each keyword adds its constraint.
+
+    ``aims`` are for training: stricter forms of the constraints, the strictest first.
+    """
 
     constraints: Sequence[Constraint] = ()
     confidence: float | None = None
     _: KW_ONLY
+    aims: Sequence[Sequence[Constraint]] = ()
     max_fpr: InitVar[float | None] = None
     min_recall: InitVar[float | None] = None
     min_precision: InitVar[float | None] = None

@@ -44,7 +44,7 @@ def aim_of(
     """Return what a cut should do for the measure.
 
     A measure of an order or of probabilities is the same at every cut. It gets its top k, or the
-    cut that the user's ``limits`` (by keyword) point to, or its own, or the estimator's default.
+    cut that its own limit or the user's ``limits`` point to, or else the estimator's default.
     """
     point, limits = measure.operating_point(), limits or {}
     own = {name: level for name, level in point.limits.items() if name not in limits}
@@ -54,9 +54,9 @@ def aim_of(
         return Aim(get_measure("recall"), {}, count(n_rows, n_positives) / n_rows)
     if not limits and point.band is not None:
         return Aim(get_measure(defaults.goal_in_band), own)
-    if pointed := limits or own:
-        goal = "precision" if set(pointed) == {"min_recall"} else "recall"
-        return Aim(get_measure(goal), {} if limits else own)
+    own = own if point.band is None else {}
+    if pointed := point.limits if own else limits:
+        return Aim(get_measure("precision" if set(pointed) == {"min_recall"} else "recall"), own)
     return Aim(get_measure("error" if measure.kind == "probabilities" else defaults.goal), {})
 
 

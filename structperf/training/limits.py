@@ -15,7 +15,7 @@ from structperf._typing import Floats
 from structperf.constraints import AtMost
 from structperf.decisions.binary import ThresholdSearch
 from structperf.decisions.cuts import Scored
-from structperf.decisions.limits import Limits, UnmetLimitError, named_constraints, violation
+from structperf.decisions.limits import Limits, UnmetLimitError, cuts_within, named_constraints, violation
 from structperf.decisions.margins import Margin
 from structperf.decisions.thresholds import STRUCTURAL, Aim, aim_of
 from structperf.losses.base import Measure
@@ -35,6 +35,7 @@ from structperf.training.reweighting import can_reweight, reweighted_start
 _MOST_ROUNDS = 14  # of new multipliers; two groups need about four, and small groups all of them
 # The multipliers have settled when the limits are met within this much of the measure, or one row.
 _SETTLED = 0.002
+_MAX_PRICE = 0.03  # of a stricter aim, in Δ, over the same search's best within the limits
 
 
 @dataclass
@@ -119,7 +120,7 @@ class LimitedTask(Task):
         plain = CutFit(name, start.w, start.objective, logistic=start.logistic)
         reweight = limits.needs_groups and can_reweight(rows)
         self._descend(rows, settings, start, search, fit or plain, reweight)
-        if reweight and search.best is None:
+        if reweight and not search.best:
             self._descend(rows, settings, start, search, fit or plain, reweight=False)
         search.add(plain)
         return search.result()
@@ -134,7 +135,7 @@ class LimitedTask(Task):
         reweight: bool,
     ) -> None:
         """Alternate descents and new multipliers, and give ``search`` each fit."""
-        aim, limits = search.aim, search.limits.constraints
+        aim, limits = search.aim, search.rungs[0]
         own = named_constraints(aim.limits)
         own += () if aim.share is None else (AtMost("selection_rate", min(aim.share, 1.0)),)
         loss, smooth = self._flag_loss(rows, aim)
@@ -182,12 +183,17 @@ class LimitedTask(Task):
 
 
 class _Search:
-    """Keeps the best of the fits that it is given, each at its best threshold within the limits."""
+    """Keeps the best of the fits that it is given, each at its best threshold within the limits.
+
+    It does so for each of the limits' aims too, and takes the strictest that costs little: whether
+    a narrow gap is hit in hard counts is partly luck.
+    """
 
     def __init__(self, task: LimitedTask, rows: DataProblem, limits: Limits) -> None:
         self.task, self.rows, self.limits = task, rows, limits
         self.aim = aim_of(rows.loss, STRUCTURAL, rows.n_rows, rows.class_sizes[0], limits.named)
-        self.best: tuple[tuple[float, float], CutFit] | None = None
+        self.rungs = [*limits.aims, limits.constraints]
+        self.best: dict[int, tuple[tuple[float, float], CutFit]] = {}
         self.nearest: UnmetLimitError | None = None
 
     def first_threshold(self, w: Floats) -> float:
@@ -203,34 +209,41 @@ class _Search:
     def keeps(self, fit: CutFit) -> bool:
         """Say whether a fit meets the limits at its own threshold."""
         scored = self.task._scored(self.rows, fit.w)
-        return not _violation(self.limits.constraints, scored, fit.threshold)
+        return not _violation([*self.rungs[0], *self.rungs[-1]], scored, fit.threshold)
 
     def add(self, fit: CutFit, intended: float | None = None) -> float:
         """Consider a fit. Return how much worse it is within the limits than at ``intended``."""
         scored = self.task._scored(self.rows, fit.w).counted()
+        search, value = ThresholdSearch(self.rows.loss, scored, STRUCTURAL, self.limits), -np.inf
         try:
-            threshold = self._threshold(scored, warn=False)
+            allowed = search.allowed
         except UnmetLimitError as error:
             if self.nearest is None or error.violation < self.nearest.violation:
                 self.nearest = error
             return np.inf
-        value = self._quality(scored, threshold)
-        rank = -_violation(named_constraints(self.aim.limits), scored, threshold), value
-        if self.best is None or rank > self.best[0]:
-            self.best = rank, replace(fit, threshold=threshold)
+        for i, rung in reversed(list(enumerate(self.rungs))):
+            try:
+                within = cuts_within(rung, search.cuts, allowed) if i < len(self.limits.aims) else allowed
+            except UnmetLimitError:
+                return np.inf
+            threshold = search.best(within, warn=False)
+            value = self._quality(scored, threshold)
+            rank = -_violation(named_constraints(self.aim.limits), scored, threshold), value
+            if i not in self.best or rank > self.best[i][0]:
+                self.best[i] = rank, replace(fit, threshold=threshold)
         return 0.0 if intended is None else self._quality(scored, intended) - value
 
     def result(self) -> CutFit:
-        if self.best is None:
+        if not self.best:
             assert self.nearest is not None
             raise self.nearest.of_model()
-        fit = self.best[1]
+        found = [self.best[i] for i in sorted(self.best)]
+        floor = found[-1][0][1] - _MAX_PRICE
+        fit = next(fit for (_, value), fit in found if value >= floor)
         if self.aim.limits:  # the measure's own limit may be out of reach, which is said once
-            self._threshold(self.task._scored(self.rows, fit.w), warn=True)
+            scored = self.task._scored(self.rows, fit.w)
+            ThresholdSearch(self.rows.loss, scored, STRUCTURAL, self.limits).best()
         return fit
-
-    def _threshold(self, scored: Scored, warn: bool) -> float:
-        return ThresholdSearch(self.rows.loss, scored, STRUCTURAL, self.limits).best(warn=warn)
 
     def _quality(self, scored: Scored, threshold: float) -> float:
         """Return how good the flags are, on the scale of Δ; for an order, plus how good that is."""
