@@ -43,7 +43,7 @@ class ThresholdSearch:
     also : Scored, optional
         Other rows on which the limits must hold too, in hard counts.
     n_rows : float, optional
-        What a count ``k`` is out of, if not the weight of ``rows``.
+        What a count ``k`` is out of, if not the ``list_size`` of the rows' target.
     """
 
     def __init__(
@@ -55,8 +55,8 @@ class ThresholdSearch:
         also: Scored | None = None,
         n_rows: float | None = None,
     ) -> None:
-        self.measure, self.defaults, self.limits, self.n_rows = measure, defaults, limits, n_rows
-        self.rows = rows.counted()
+        self.measure, self.defaults, self.limits = measure, defaults, limits
+        self.rows, self.n_rows = rows.counted(), n_rows or rows.target.list_size
         self.samples = [self.rows] if also is None else [self.rows, also.counted()]
         self.n_groups = max(s.n_groups for s in self.samples) if limits.needs_groups else 1
 
@@ -117,8 +117,7 @@ class ThresholdSearch:
         """
         rows, limits = self.rows, self.limits.constraints
         n_pos, n_neg = rows.target.class_sizes
-        size = self.n_rows or n_pos + n_neg
-        share = n_pos / (n_pos + n_neg)
+        size, share = self.n_rows, n_pos / (n_pos + n_neg)
         aim = aim_of(self.measure, self.defaults, size, share * size, self.limits.named)
         own = named_constraints(aim.limits)
         own += () if aim.share is None else (AtMost("selection_rate", min(aim.share, 1.0)),)

@@ -216,7 +216,7 @@ class _CrossFit:
         return Scored.of(self.measure, self.target, np.asarray(scores, dtype=np.float64))
 
     def _search(self, rows: Scored, limits: Limits, also: Scored | None = None) -> ThresholdSearch:
-        n_rows = sum(self.target.class_sizes)
+        n_rows = self.target.list_size
         return ThresholdSearch(self.measure, rows, self.defaults, limits, also, n_rows)
 
 

@@ -37,7 +37,8 @@ class Rule:
     probabilities : bool
         Whether the rule reads probabilities, and not margins.
     columns : ndarray, optional
-        The names of the scores, if the rule was fitted to a frame. Frames are then read by name.
+        The names of the scores, if the rule was fitted to a frame. A frame is then read by name,
+        and answered in its own order of columns.
     """
 
     probabilities: bool
@@ -67,12 +68,21 @@ class Rule:
         """Return each row's decision."""
         raise NotImplementedError
 
+    def _places(self, scores: Matrix) -> Indices | None:
+        """Return where a frame has each of the rule's columns, if both have names."""
+        if self.columns is None:
+            return None
+        from structperf.metrics.inputs import column_places
+
+        return column_places(scores, self.columns.tolist(), "scores")
+
     def _table(self, scores: Matrix, width: int) -> Matrix:
-        if self.columns is not None and hasattr(scores, "columns"):
-            if missing := [name for name in self.columns.tolist() if name not in scores.columns]:
-                raise ValueError(f"scores lacks the column {missing[0]!r}")
-            scores = scores[self.columns.tolist()]
-        return checked_table(scores, self.probabilities, width)
+        table, places = checked_table(scores, self.probabilities, width), self._places(scores)
+        return table if places is None else table[:, places]
+
+    def _in_order_of(self, scores: Matrix, found: Matrix) -> Matrix:
+        places = self._places(scores)
+        return found if places is None else found[:, np.argsort(places)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,12 +204,11 @@ class ClassRule(Rule):
 
     def decision_function(self, scores: Matrix) -> Matrix:
         """Return a score for each class. Of sparse ones only those that are stored compete."""
-        scores = log_scores(self._table(scores, self.offsets.size), self.probabilities)
-        if self.costs is not None:
-            return self.offsets - shares(scores, self.temperature) @ self.costs
-        if is_sparse(scores):
-            return with_values(scores, scores.data + self.offsets[scores.indices])
-        return scores + self.offsets
+        logs = log_scores(self._table(scores, self.offsets.size), self.probabilities)
+        if is_sparse(logs) and self.costs is None:
+            return with_values(logs, logs.data + self.offsets[logs.indices])
+        gains = logs if self.costs is None else -(shares(logs, self.temperature) @ self.costs)
+        return self._in_order_of(scores, gains + self.offsets)
 
     def predict(self, scores: Matrix) -> Indices:
         """Return each row's column; ties go to the earlier one."""
@@ -236,11 +245,14 @@ class CutPoints(Rule):
     def decision_function(self, scores: Matrix) -> Floats:
         """Return a score for each class: the sum of position − cut over the cuts below it."""
         past = self.position(scores)[:, None] - self.cuts
-        return np.column_stack([np.zeros(len(past)), past.cumsum(axis=1)])
+        return self._in_order_of(
+            scores, np.column_stack([np.zeros(len(past)), past.cumsum(axis=1)])
+        )
 
     def predict(self, scores: Matrix) -> Indices:
-        """Return each row's class, counted from 0."""
-        return np.searchsorted(self.cuts, self.position(scores))
+        """Return each row's class, counted from 0, or its column in a frame."""
+        classes, places = np.searchsorted(self.cuts, self.position(scores)), self._places(scores)
+        return classes if places is None else places[classes]
 
 
 @dataclass(frozen=True, eq=False)
@@ -268,10 +280,10 @@ class LabelRule(Rule):
     def decision_function(self, scores: Matrix) -> Matrix:
         """Return each label's distance above its threshold; sparse scores stay sparse."""
         table = self._table(scores, self.thresholds.size)
-        scores = less_row_maximum(log_odds(table, self.probabilities), self.competition)
-        if is_sparse(scores):
-            return with_values(scores, scores.data - self.thresholds[scores.indices])
-        return scores - self.thresholds
+        odds = less_row_maximum(log_odds(table, self.probabilities), self.competition)
+        if is_sparse(odds):
+            return with_values(odds, odds.data - self.thresholds[odds.indices])
+        return self._in_order_of(scores, odds - self.thresholds)
 
     def predict(self, scores: Matrix) -> Matrix:
         """Return the n × L indicator. Of sparse scores only stored ones can be predicted."""

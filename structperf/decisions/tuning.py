@@ -6,12 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from structperf._lazy import gathered
-from structperf._typing import Array, Floats, Matrix
+from structperf._typing import Array, Floats, Indices, Matrix
 from structperf.decisions.binary import ThresholdSearch
 from structperf.decisions.calibrating import platt
 from structperf.decisions.classes import class_rule, cut_points
@@ -59,7 +58,7 @@ def fit_rule(
     training : (Target, ndarray), optional
         The rows that the model was fitted on and their scores, where the limits are to hold too.
     n_rows : float, optional
-        What a count ``k`` is out of, if not the weight of the target.
+        What a count ``k`` is out of, if not the target's ``list_size``.
     middles : ndarray, optional
         Where to round one score a row to ordered classes, if not between their codes.
     """
@@ -133,7 +132,7 @@ def best_rule(
         Weights act as repeated rows.
     classes : array-like of shape (K,), optional
         The class of each column. By default a frame's column names, if they are the classes; else
-        those in ``y_true``, sorted, or 0 to K − 1. A frame is read by name, here and by the rule.
+        those in ``y_true``, sorted, or 0 to K − 1. The rule then reads frames by name too.
     probabilities : bool
         False if the scores are margins, such as a ``decision_function``'s.
 
@@ -162,26 +161,27 @@ def best_rule(
     else:
         table = checked_table(scores, probabilities)
         width = table.shape[1]
-    columns = _column_names(scores)
+    places = None  # of the frame's columns, if they are named for the classes or labels
     if is_labels:
-        labels = _column_names(y_true)
-        if columns is not None and labels is not None and set(columns) == set(labels):
-            y_true = y_true[columns.tolist()]
         y = inputs.as_indicator("y_true", y_true)
         if y.shape != table.shape:
             raise ValueError(f"scores must have the shape of y_true, {y.shape}, got {table.shape}")
-        names = np.arange(y.shape[1])
+        names, labels = np.arange(y.shape[1]), inputs.names_of(y_true)
+        if labels and (found := inputs.column_places(scores, labels, "scores")) is not None:
+            y, places = y[:, np.argsort(found)], names
     else:
-        labels = inputs.as_column("y_true", y_true, table.shape[0])
-        if columns is not None and (named := _classes_of(columns, labels, classes)) is not None:
-            classes = named if classes is None else np.asarray(classes)
-            order = pd.Index(named).get_indexer(classes)
-            table, columns = table[:, order], columns[order]
-        y, names = _class_codes(labels, classes, width)
+        column = inputs.as_column("y_true", y_true, table.shape[0])
+        classes = inputs.class_order(measure, y_true) if classes is None else classes
+        if width is not None:
+            classes, places = _named_classes(measure, scores, column, classes)
+        table = table if places is None else table[:, places]
+        y, names = _class_codes(column, classes, width)
     target = Target(y, inputs.as_weights(sample_weight, y.shape[0]), n_classes=names.size)
     middles = names[:-1] / 2 + names[1:] / 2 if is_vector and names.dtype.kind in "iuf" else None
     rule: Any = fit_rule(measure, target, table, probabilities=probabilities, middles=middles)
-    return rule if columns is None else replace(rule, columns=columns)
+    if places is None:
+        return rule
+    return replace(rule, columns=np.array(inputs.names_of(scores), dtype=object)[places])
 
 
 def _auc(rows: Scored) -> float:
@@ -201,19 +201,25 @@ def _least_cost_rule(measure: Any, target: Target) -> ClassRule:
     return ClassRule(np.zeros(len(costs)), costs, probabilities=True)
 
 
-def _column_names(table: Any) -> Array | None:
-    names = list(getattr(table, "columns", ()))
-    is_named = names and all(map(np.isscalar, names)) and len(set(names)) == len(names)
-    return np.array(names, dtype=object) if is_named else None
+def _named_classes(
+    measure: Any, scores: Matrix, labels: Array, classes: Any
+) -> tuple[Any, Indices | None]:
+    """Return the classes, and the column that a frame has for each if it is named for them.
 
-
-def _classes_of(columns: Array, labels: Array, classes: ArrayLike | None) -> Array | None:
-    """Return the class that each column is named for; None if the names are not the classes'."""
-    known = pd.unique(labels if classes is None else np.asarray(classes)).tolist()
-    by_text = {str(name): name for name in known}
-    named = [by_text.get(str(name), name) for name in columns.tolist()]
-    is_match = set(known) <= set(named) and (classes is None or len(known) == len(named))
-    return np.array(named, dtype=object) if is_match else None
+    They come in the frame's order, unless the measure reads their own.
+    """
+    known = np.array(inputs.class_codes(labels, [], classes)[0], dtype=object)
+    if (places := inputs.column_places(scores, known.tolist(), "scores")) is None:
+        return classes, None
+    is_ordered = getattr(measure, "ordered", False) or getattr(measure, "n_classes", None)
+    if is_ordered:
+        return known, places
+    # A column may be for a class that these rows lack.
+    named = np.array(inputs.names_of(scores), dtype=object)
+    if not isinstance(known[0], str):
+        named[:] = np.nanmax(known.astype(float)) + 1 + np.arange(named.size)
+    named[places] = known
+    return named, np.arange(named.size)
 
 
 def _class_codes(labels: Any, classes: ArrayLike | None, width: int | None) -> tuple[Any, Any]:

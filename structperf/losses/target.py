@@ -32,10 +32,12 @@ class Target:
     ``sensitive`` codes the groups that a limit compares. Rows with one code in ``subjects``, such
     as one patient's, are not independent. ``time`` orders the rows, for folds that run forward.
 
-    :func:`structperf.decisions.evidence.with_evidence` sets the last three. ``fingerprints`` are
+    :func:`structperf.decisions.evidence.with_evidence` sets the next three. ``fingerprints`` are
     equal for rows with equal features. ``observation_weight`` is the weight of the one observation
     that a row belongs to, or of each that it counts; None if that is the row's own. ``units`` is
     the weight that makes one independent row, for each class, or once for labels and grades.
+
+    ``periods`` codes the lists, such as days, in each of which a top-k measure takes its k rows.
     """
 
     y: Array
@@ -49,6 +51,7 @@ class Target:
     fingerprints: Array | None = None
     observation_weight: Floats | None = None
     units: Floats | None = None
+    periods: Indices | None = None
 
     def take(self, rows: Indices) -> Target:
         """Return the target of some rows."""
@@ -62,11 +65,19 @@ class Target:
             self.n_classes,
             *(None if c is None else c[rows] for c in (*by_row, self.observation_weight)),
             self.units,
+            None if self.periods is None else self.periods[rows],
         )
 
     @property
     def weight_or_ones(self) -> Floats:
         return np.ones(self.y.shape[0]) if self.weight is None else self.weight
+
+    @property
+    def list_size(self) -> float:
+        """The weight that a count k is out of: that of all rows, or of the mean period."""
+        weight = self.weight_or_ones
+        n_lists = 1 if self.periods is None else np.unique(self.periods[weight > 0]).size
+        return float(weight.sum()) / n_lists
 
     @property
     def class_codes(self) -> Indices:

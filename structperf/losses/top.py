@@ -48,6 +48,10 @@ class TopLoss(ListLoss):
         """Return how many top rows are selected from such a list: at most ``n_rows``."""
         return int(min(self._resolve(n_rows, n_positives), n_rows))
 
+    def steps(self, n_rows: float, n_positives: float) -> float:
+        """Return how many more hits in such a list would raise the measure by 1."""
+        return self._steps(self._resolve(n_rows, n_positives), n_positives, n_rows)
+
     def oracle(self) -> ListOracle:
         return TopOracle(self._cutoff, self._divisor)
 

@@ -15,12 +15,21 @@ from structperf.training.classes import Classes
 from structperf.training.labels import Labels
 from structperf.training.limits import LimitedTask
 from structperf.training.money import MoneyTask
+from structperf.training.periods import PeriodTask
 
 __all__ = ["Model", "Task", "as_trained", "task_for"]
 
 
-def task_for(kind: str, loss: Measure, fit_intercept: bool, limits: Limits | None = None) -> Task:
+def task_for(
+    kind: str,
+    loss: Measure,
+    fit_intercept: bool,
+    limits: Limits | None = None,
+    by_period: bool = False,
+) -> Task:
     """Return the task for a ``y`` of that kind: ``"binary"``, ``"classes"`` or ``"labels"``."""
+    if by_period and not limits:
+        return PeriodTask(fit_intercept)
     if loss.needs_amount or limits:
         limited = MoneyTask if loss.needs_amount else LimitedTask
         return limited(fit_intercept, limits or Limits())

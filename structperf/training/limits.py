@@ -15,7 +15,13 @@ from structperf._typing import Floats
 from structperf.constraints import AtMost
 from structperf.decisions.binary import ThresholdSearch
 from structperf.decisions.cuts import Scored
-from structperf.decisions.limits import Limits, UnmetLimitError, cuts_within, named_constraints, violation
+from structperf.decisions.limits import (
+    Limits,
+    UnmetLimitError,
+    cuts_within,
+    named_constraints,
+    violation,
+)
 from structperf.decisions.margins import Margin
 from structperf.decisions.thresholds import STRUCTURAL, Aim, aim_of
 from structperf.losses.base import Measure
@@ -44,6 +50,13 @@ class CutFit(Fit):
 
     threshold: float = 0.0
 
+    def model(self, rows: DataProblem) -> Model:
+        """Return the model, with the cut in its intercept or, for money, as its threshold."""
+        coef, intercept = self.w[None, : rows.n_columns], np.append(self.w, 0.0)[[rows.n_columns]]
+        if rows.loss.needs_amount:
+            return Model(coef, intercept, self.threshold)
+        return Model(coef, intercept - self.threshold)
+
 
 @dataclass
 class LimitedTask(Task):
@@ -63,7 +76,7 @@ class LimitedTask(Task):
 
     def model(self, rows: DataProblem, fit: Fit) -> Model:
         assert isinstance(fit, CutFit)
-        return Model(fit.w[None, :-1], fit.w[-1:] - fit.threshold)
+        return fit.model(rows)
 
     def evaluate(self, rows: DataProblem, fit: Fit, held_out: DataProblem) -> float:
         """Return the measure on other rows, less how far they break the limits."""
@@ -191,7 +204,8 @@ class _Search:
 
     def __init__(self, task: LimitedTask, rows: DataProblem, limits: Limits) -> None:
         self.task, self.rows, self.limits = task, rows, limits
-        self.aim = aim_of(rows.loss, STRUCTURAL, rows.n_rows, rows.class_sizes[0], limits.named)
+        size, share = rows.target.list_size, rows.class_sizes[0] / rows.n_rows
+        self.aim = aim_of(rows.loss, STRUCTURAL, size, share * size, limits.named)
         self.rungs = [*limits.aims, limits.constraints]
         self.best: dict[int, tuple[tuple[float, float], CutFit]] = {}
         self.nearest: UnmetLimitError | None = None
@@ -223,7 +237,11 @@ class _Search:
             return np.inf
         for i, rung in reversed(list(enumerate(self.rungs))):
             try:
-                within = cuts_within(rung, search.cuts, allowed) if i < len(self.limits.aims) else allowed
+                within = (
+                    cuts_within(rung, search.cuts, allowed)
+                    if i < len(self.limits.aims)
+                    else allowed
+                )
             except UnmetLimitError:
                 return np.inf
             threshold = search.best(within, warn=False)

@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from structperf._typing import Floats
 from structperf.decisions.cuts import Scored
 from structperf.decisions.thresholds import Aim
@@ -15,20 +13,13 @@ from structperf.losses.smooth.money import log_odds_shift
 from structperf.objectives.limited import FlagLoss, missed_money
 from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
-from structperf.surrogates import Fit
 from structperf.surrogates.refinement import Start
-from structperf.training.base import Model
 from structperf.training.limits import CutFit, LimitedTask
 
 
 @dataclass
 class MoneyTask(LimitedTask):
     """Training for a measure of money, within any limits. The threshold is on the priority."""
-
-    def model(self, rows: DataProblem, fit: Fit) -> Model:
-        assert isinstance(fit, CutFit)
-        d = rows.n_columns
-        return Model(fit.w[None, :d], np.append(fit.w, 0.0)[d : d + 1], fit.threshold)
 
     def _shift(self, rows: DataProblem, threshold: float) -> Floats:
         loss: Any = rows.loss

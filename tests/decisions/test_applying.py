@@ -1,10 +1,11 @@
 """Calibrations and thresholds against their formulas."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit, logit, softmax
 
-from structperf import get_measure
+from structperf import best_rule, get_measure
 from structperf.decisions import Calibration, ClassRule, Threshold
 
 SCORES = np.random.default_rng(0).normal(size=(20, 3)) * 3
@@ -63,3 +64,25 @@ def test_a_threshold_cuts_each_groups_priority():
     assert found == pytest.approx(np.log(expit(2 * scores) * amount / 5) - [1, 0])
     with pytest.raises(ValueError, match="pass amount="):
         rule.predict(scores, sensitive_features=["b", "a"])
+
+
+@pytest.mark.parametrize("measure", ["f1_macro", "quadratic_kappa"])
+@pytest.mark.parametrize("prefix", ["", "probability_"])
+def test_a_frame_is_read_by_name_and_answered_in_its_own_columns(measure, prefix):
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=300)
+    p = softmax(rng.normal(size=(300, 3)) + 2 * np.eye(3)[y], axis=1)
+    expected = best_rule(measure, y, p).predict(p) + 10
+    frame = pd.DataFrame(p, columns=[10, 11, 12]).add_prefix(prefix)
+    rule = best_rule(measure, y + 10, frame.iloc[:, [2, 0, 1]])
+    for order in ([2, 0, 1], [1, 2, 0]):
+        found = np.add(order, 10)[rule.predict(frame.iloc[:, order])]
+        assert np.mean(found == expected) > 0.99
+
+
+def test_label_columns_are_matched_by_name():
+    rng = np.random.default_rng(0)
+    y = pd.DataFrame(rng.random((300, 3)) < [0.1, 0.3, 0.5], columns=list("abc"))
+    p = expit(rng.normal(size=y.shape) + 4 * y.astype(float) - 2)
+    rule = best_rule("f1_macro", y, p[list("cab")])
+    assert np.mean(rule.predict(p[list("bca")]) == y[list("bca")].to_numpy()) > 0.95
