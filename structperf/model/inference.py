@@ -16,7 +16,7 @@ from structperf.io.errors import CellError, Report, quote
 from structperf.model import cells
 from structperf.model.categories import Category, Matching, factorize, merge_key, plain
 from structperf.model.fields import Field, Kind, NumberFields
-from structperf.model.profile import FEW, Profile, number_profiles
+from structperf.model.profile import FEW, Profile, number_profiles, sample_rows
 from structperf.model.raw import RawTable, is_sparse
 
 _ID_NAME = re.compile(
@@ -58,7 +58,8 @@ def infer_fields(
         if not (weight > 0).all() and (weight > 0).any():
             weight = weight[rows := np.flatnonzero(weight > 0)]
         weight = None if weight.min() == weight.max() else weight
-    sample = _sample(table.n_rows if isinstance(rows, slice) else rows.size, table.width)
+    size = int(np.clip(_MAX_CELLS // table.width, _MIN_ROWS, _MAX_ROWS))
+    sample = sample_rows(table.n_rows if isinstance(rows, slice) else rows.size, size)
     fields, numbers = [], {}
     for j, name in enumerate(names):
         if declared.get(j) == "ignored":
@@ -77,13 +78,6 @@ def infer_fields(
         for j, profile in zip(numbers, profiles, strict=True):
             fields[j] = replace(fields[j], profile=profile)
     return fields
-
-
-def _sample(n_rows: int, width: int) -> Indices | slice:
-    size = int(np.clip(_MAX_CELLS // width, _MIN_ROWS, _MAX_ROWS))
-    if n_rows <= size:
-        return slice(None)
-    return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
 
 
 def _infer_field(

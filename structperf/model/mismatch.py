@@ -13,7 +13,7 @@ from structperf.io.errors import count, listing, quote
 from structperf.model.categories import Codes
 from structperf.model.columns import Columns
 from structperf.model.fields import Field
-from structperf.model.profile import FEW, Profile, log_sizes
+from structperf.model.profile import FEW, Profile, log_sizes, sample_rows
 
 if TYPE_CHECKING:
     from structperf.model.schema import Schema
@@ -84,8 +84,7 @@ class Mismatches:
         if not self._numbers:
             return
         if max_rows and columns.n_rows > max_rows:
-            golden = np.arange(max_rows) * 0.6180339887498949 % 1  # in step with no period
-            columns = columns.take(np.sort((golden * columns.n_rows).astype(np.intp)))
+            columns = columns.take(sample_rows(columns.n_rows, max_rows))
         self._n_sampled += columns.n_rows
         step = max(1024, _CELLS_AT_ONCE // len(self._numbers))
         for start in range(0, columns.n_rows, step):

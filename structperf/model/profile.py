@@ -14,6 +14,7 @@ FEW = 10
 _MAX_BINS, _MIN_ROWS_PER_BIN = 10, 20
 # An edge may move by this part of a bin's rows to reach a round number.
 _EDGE_SLACK = 0.3
+_GOLDEN = 0.6180339887498949
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,6 @@ class Profile:
         weighted = _shares(np.bincount(slots, weight, n_slots))
         return cls(weighted, effective, unweighted=None if weighted == by_row else by_row)
 
-    @classmethod
-    def of_numbers(cls, values: Floats, weight: Floats | None = None) -> Profile:
-        """Describe one column of numbers, such as a model's scores."""
-        return number_profiles(values[None], [()], weight)[0]
-
     def slots(self, values: Floats, special_values: Sequence[float] = ()) -> Indices:
         """Return each number's place in ``shares``."""
         return _slots(values, self.edges, special_values)
@@ -73,6 +69,18 @@ class Profile:
         """Return the profile in which slot i has become part of slot ``slots[i]``."""
         by_row = self.unweighted and _shares(np.bincount(slots, self.unweighted))
         return replace(self, shares=_shares(np.bincount(slots, self.shares)), unweighted=by_row)
+
+
+def sample_rows(n_rows: int, size: int, weight: Floats | None = None) -> Indices:
+    """Return at most ``size`` of the rows whose weight is not 0, in step with no period."""
+    kept = None if weight is None or weight.all() else np.flatnonzero(weight)
+    n_rows = n_rows if kept is None else kept.size
+    if n_rows <= size:
+        rows = np.arange(n_rows)
+    else:  # one row from each of so many runs, placed by the golden ratio
+        ends = np.arange(size + 1) * n_rows // size
+        rows = ends[:-1] + (np.arange(size) * _GOLDEN % 1 * np.diff(ends)).astype(np.intp)
+    return rows if kept is None else kept[rows]
 
 
 def _shares(counts: Array) -> tuple[float, ...]:
@@ -141,6 +149,8 @@ def roundest(low: Floats, high: Floats) -> Floats:
         up, down = 10.0 ** np.maximum(first - digits, 0), 10.0 ** np.maximum(digits - first, 0)
         rounded = np.round(middle * down / up) * up / down
         found = np.where(np.isnan(found) & (low <= rounded) & (rounded <= high), rounded, found)
+        if not (np.isnan(found) & np.isfinite(middle)).any():
+            break
     return np.where(np.isnan(found), middle, found)
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from structperf._typing import Floats
 from structperf.decisions.rules import HeldOutLimit
+from structperf.model.score_profile import ScoreProfile
 
 if TYPE_CHECKING:
     from structperf.losses.base import Measure
@@ -26,6 +27,8 @@ class Provenance:
         The share of the training rows' weight that has each of the model's labels.
     held_out : tuple of HeldOutLimit
         Each limit's value on scores that the model did not train on.
+    scores : ScoreProfile
+        How it scored and decided on the training rows.
     """
 
     measure: Measure | None = None
@@ -33,3 +36,4 @@ class Provenance:
     n_rows: int | None = None
     label_shares: Floats | None = None
     held_out: tuple[HeldOutLimit, ...] = ()
+    scores: ScoreProfile | None = None

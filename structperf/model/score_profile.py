@@ -1,0 +1,116 @@
+"""What a model made of its training rows, against which later rows are checked for drift."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from structperf._typing import Array, Floats, Matrix
+from structperf.model.columns import Columns
+from structperf.model.expressions import Batch, places_of
+from structperf.model.profile import Profile, number_profiles, sample_rows
+from structperf.model.terms import Linear
+
+if TYPE_CHECKING:
+    from structperf.model.model import Model
+
+_MAX_ROWS, _MIN_ROWS, _MAX_SCORES = 20_000, 2000, 200_000
+# Nobody reads the part of each of more columns than this.
+_MAX_COLUMNS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreProfile:
+    """The distribution of a model's scores and decisions on its training rows.
+
+    The first axis of the arrays has two entries: with the rows' weights, and without.
+
+    Attributes
+    ----------
+    outputs : tuple of Profile
+        Of each output's sum of terms.
+    flagged : ndarray of shape (2, labels), or None
+        The share of the rows that got the positive class, or each of K classes or labels.
+    column_means : ndarray of shape (2, columns, outputs), or None
+        The mean that each column of the schema added. A pair's part is split evenly.
+    """
+
+    outputs: tuple[Profile, ...]
+    flagged: Floats | None = None
+    column_means: Floats | None = None
+
+
+def with_score_profile(
+    model: Model,
+    X: Matrix,
+    weight: Floats | None = None,
+    scores: Floats | None = None,
+    **keywords: Any,
+) -> Model:
+    """Return the model with a record of how it scores its training rows, from a sample of them.
+
+    ``scores`` of shape (rows, outputs) are used in place of its own, and should be out of fold if
+    it fits its rows closely. X may then be None. ``keywords`` are those that its rule needs.
+    """
+    columns = X if X is None or isinstance(X, Columns) else model.batch(X, check=False).columns
+    if scores is None and columns is None:
+        scores = model.scores(model.batch(X, check=False))
+    n_rows = columns.n_rows if scores is None else len(scores)
+    size = int(np.clip(_MAX_SCORES // model.intercept.size, _MIN_ROWS, _MAX_ROWS))
+    rows = sample_rows(n_rows, size, weight)
+    weights = np.ones((2, rows.size))
+    if weight is not None:
+        weights[0] = weight[rows] / weight.max()
+    weights /= weights.sum(axis=1, keepdims=True)
+    batch = None
+    if columns is not None and model.opaque is None:
+        batch = Batch(columns if rows.size == n_rows else columns.take(rows))
+    found = model.sum.scores(batch) if scores is None and batch else np.asarray(scores)[rows]
+    special, by_weight = [()] * found.shape[1], None if weight is None else weights[0]
+    needed = {name: keywords.get(name) for name in model.needs}
+    needed = {name: x if np.ndim(x) == 0 else np.asarray(x)[rows] for name, x in needed.items()}
+    decided = decisions_by_label(model, found, needed)
+    profile = ScoreProfile(
+        tuple(number_profiles(np.array(found.T, dtype=np.float64), special, by_weight)),
+        None if decided is None else weights @ decided,
+        None if batch is None else column_sums(model, batch, weights),
+    )
+    return replace(model, provenance=replace(model.provenance, scores=profile))
+
+
+def decisions_by_label(model: Model, scores: Floats, keywords: dict[str, Any]) -> Array | None:
+    """Return which rows get the positive class, or each class or label; None if undecided."""
+    if model.rule is None or any(keywords.get(name) is None for name in model.needs):
+        return None
+    decided = model.decisions(scores, **keywords)
+    if model.task == "classes":
+        assert model.labels is not None
+        return np.asarray(decided[:, None] == np.arange(model.labels.size))
+    return decided.reshape(len(scores), -1) != 0
+
+
+def column_sums(model: Model, batch: Batch, weights: Floats) -> Floats | None:
+    """Return, for each row of ``weights``, the weighted sum of what each column adds."""
+    if model.opaque is not None or len(model.schema) > _MAX_COLUMNS:
+        return None
+    sums = np.zeros((len(weights), len(model.schema), model.intercept.size))
+
+    def share(places: Any, added: Floats) -> None:
+        sums[:, list(places)] += added[:, None] / max(len(places), 1)
+
+    for term in model.terms:
+        if not isinstance(term, Linear):
+            share(term.columns, weights @ term.scores(batch))
+        elif isinstance(term.inputs, tuple):
+            for value, coef in zip(term.inputs, term.coef.T, strict=True):
+                share(places_of([value]), np.outer(weights @ batch(value), coef))
+        else:
+            X, coef = batch.columns.matrix(term.inputs), term.coef
+            coef = coef if term.scales is None else coef / term.scales
+            totals = np.asarray(X.T @ weights.T).T
+            if np.isnan(totals).any():  # a column that is not read, or whose gaps count as 0
+                totals = weights @ np.nan_to_num(X)
+            sums[:, term.inputs] += totals[:, :, None] * coef.T
+    return sums
