@@ -44,14 +44,31 @@ def _fit_parameters(estimator: Any) -> dict[str, inspect.Parameter]:
     return dict(inspect.signature(estimator.fit).parameters)
 
 
+def sampling_prefix(estimator: Any) -> str | None:
+    """Return the prefix under which ``fit`` takes ``groups`` and ``time``; None if it does not."""
+    if isinstance(estimator, Pipeline):
+        name, final = estimator.steps[-1]
+        inner, routing = sampling_prefix(final), get_config()["enable_metadata_routing"]
+        return inner if inner is None or routing else f"{name}__{inner}"
+    takes_both = hasattr(estimator, "fit") and {"groups", "time"} <= {*_fit_parameters(estimator)}
+    return "" if takes_both else None
+
+
 def fit_clone(
-    estimator: Any, X: Matrix, target: Array, weight: Floats | None, rows: Indices | None = None
+    estimator: Any,
+    X: Matrix,
+    y: Array,
+    weight: Floats | None,
+    rows: Indices | None = None,
+    **sampling: Array | None,
 ) -> Any:
-    """Return a clone fitted on ``rows``, or on all rows."""
-    if rows is not None:
-        X, target = take_rows(X, rows), target[rows]
-        weight = None if weight is None else weight[rows]
+    """Return a clone fitted on ``rows``, or on all rows, with any ``sampling`` that it takes."""
     keywords = {} if weight is None else dict.fromkeys(weight_keywords(estimator), weight)
+    if (prefix := sampling_prefix(estimator)) is not None:
+        keywords |= {prefix + name: c for name, c in sampling.items() if c is not None}
+    if rows is not None:
+        X, y = take_rows(X, rows), y[rows]
+        keywords = {name: column[rows] for name, column in keywords.items()}
     model = clone(estimator)
-    model.fit(X, target, **keywords)
+    model.fit(X, y, **keywords)
     return model

@@ -11,6 +11,7 @@ import pandas as pd
 
 from structperf._lazy.parts import check_matrix, matched_parts, stacked
 from structperf._typing import Array, Indices, Matrix
+from structperf.decisions.fingerprints import fingerprints
 from structperf.distributed.partitions import Partitions
 from structperf.distributed.problem import spans
 from structperf.metrics.inputs import as_column
@@ -32,6 +33,9 @@ class Rows(NamedTuple):
     matrices: Partitions
     sizes: Indices
     n_columns: int
+
+    def fingerprints(self) -> Array:
+        return np.concatenate(self.matrices.run(fingerprints))
 
 
 def read_rows(

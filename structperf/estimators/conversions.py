@@ -13,7 +13,6 @@ from sklearn.utils import Tags
 
 from structperf._typing import Floats, Matrix
 from structperf.decisions.calibrating import isotonic
-from structperf.decisions.evidence import with_evidence
 from structperf.decisions.rules import Threshold
 from structperf.estimators.classifier import SAMPLING, Classifier
 from structperf.estimators.erm import ERMClassifier
@@ -86,7 +85,7 @@ class CalibratedRanker(Classifier):
     ----------
     estimator : estimator, optional
         The ranker; ``ERMClassifier(pairwise=True)`` by default.
-    cv, pos_label, n_jobs, random_state
+    cv, prior, pos_label, n_jobs, random_state
         As for :class:`PlugInClassifier`: the fit is to out-of-fold scores, or with "prefit" to
         a fitted ranker's scores of rows that are new to it.
 
@@ -106,12 +105,14 @@ class CalibratedRanker(Classifier):
         estimator: Any = None,
         cv: Any = 5,
         *,
+        prior: float | None = None,
         pos_label: Any = None,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
         self.estimator = estimator
         self.cv = cv
+        self.prior = prior
         self.pos_label = pos_label
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -137,9 +138,9 @@ class CalibratedRanker(Classifier):
         wrapped = Wrapped(self, _or_default(self.estimator))
         X, groups, time = without_columns(X, groups, time)
         outcome = read_two_classes(self, y, sample_weight, wrapped.pos_label)
-        wrapped.take(X, outcome := outcome.with_sampling(groups, time))
+        wrapped.take(X, outcome.with_sampling(groups, time), self.prior)
         rows, scores = wrapped.held_out(scorer := wrapped.fit())
-        calibration = isotonic(with_evidence(outcome.target, X).take(rows), scores)
+        calibration = isotonic(wrapped.outcome.target.take(rows), scores)
         rule = Threshold(0.5, probabilities=True, in_log_odds=False)
         return self._keep(wrapped.model(scorer, calibration, rule), estimator_=scorer.estimator)
 

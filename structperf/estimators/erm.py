@@ -30,6 +30,8 @@ from structperf.losses.base import Loss, Measure
 from structperf.losses.curve import count_curve
 from structperf.losses.registry import get_loss, get_measure
 from structperf.metrics.threshold import best_threshold_on_curve
+from structperf.model.columns import Columns
+from structperf.model.leakage import warn_of_leakage
 from structperf.objectives.risks import SMOOTH_SURROGATES
 from structperf.penalties import Penalty
 from structperf.solvers.block import Block
@@ -110,6 +112,7 @@ class ERMClassifier(Classifier):
         (schema, X), outcome = read_matrix(X), read_two_classes(self, y, sample_weight)
         positive, weight = outcome.target.y, outcome.target.weight_or_ones
         check_consistent_length(X, positive)
+        warn_of_leakage(Columns(schema, positive.size, {}, X), outcome.target)
         X = X.astype(np.float64, copy=False)
         if not weight.all():
             kept = np.flatnonzero(weight)

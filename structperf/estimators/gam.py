@@ -100,6 +100,8 @@ class StructGAM(Classifier):
     confidence : float, optional
         Makes the limits hold on new data with this probability. Half of the rows then test the
         limits, and have no say in the bins, the pairs or the weights.
+    prior : float, or dict for K classes, optional
+        The true share of the positives, or of each class, if the rows were sampled at other rates.
     max_time : float, optional
         The most seconds for training the weights, once the terms are chosen.
     n_jobs : int, optional
@@ -141,6 +143,7 @@ class StructGAM(Classifier):
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: bool = False,
+        prior: Any = None,
     ) -> None:
         self.loss = loss
         self.C = C
@@ -159,6 +162,7 @@ class StructGAM(Classifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.prior = prior
 
     @property
     def calibration_(self) -> Floats:
@@ -191,6 +195,7 @@ class StructGAM(Classifier):
             trainer.limits, sensitive_features
         )
         columns = read_columns(self, X, outcome)
+        outcome = outcome.with_evidence(columns, self.prior).rescaled()
 
         def fit(task: Task, some: Indices | None) -> Fitted:
             part, target, loss = columns, outcome.target, outcome.measure

@@ -83,6 +83,7 @@ class StructGAMRanker(Ranker):
         X, groups, time = without_columns(X, groups, time)
         outcome = read_grades(self, trainer.loss, y, qid).with_sampling(groups, time)
         columns = read_columns(self, X, outcome)
+        outcome = outcome.with_evidence(columns)
         with blas_threads_for(0):  # the products are one term wide
             design = designed(trainer, columns, outcome.target)
             problem = MemoryProblem(design.block, trainer.loss, False, outcome.target)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +18,8 @@ from structperf._lazy import gathered
 from structperf._typing import Array, Bools, Floats, Matrix
 from structperf.constraints import groups_for
 from structperf.decisions.calibration import Calibration
+from structperf.decisions.evidence import with_evidence, with_prior
+from structperf.decisions.fingerprints import fingerprints
 from structperf.decisions.limits import Limits
 from structperf.decisions.rules import ClassRule, LabelRule, Rule, Threshold
 from structperf.losses import checks
@@ -29,9 +32,12 @@ from structperf.losses.target import Money, Target
 from structperf.metrics import inputs
 from structperf.metrics.truth import RECODED, read_truth
 from structperf.model import cells
+from structperf.model.columns import Codes, Columns
+from structperf.model.leakage import warn_of_leakage
 from structperf.model.model import Model
 from structperf.model.provenance import Provenance
 from structperf.model.schema import Schema
+from structperf.training import as_trained
 
 _MAX_GROUPS = 1000  # parity compares every pair of them
 
@@ -52,6 +58,8 @@ class Outcome:
         What the codes in ``target.sensitive`` stand for.
     is_sparse : bool
         Whether y was a sparse indicator.
+    stated : Measure, optional
+        The measure as it was given, if ``measure`` follows weights that were rescaled.
     """
 
     measure: Any
@@ -60,6 +68,7 @@ class Outcome:
     task: Any
     group_names: Array | None = None
     is_sparse: bool = False
+    stated: Any = None
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -95,6 +104,29 @@ class Outcome:
             )
         return replace(self, target=replace(self.target, sensitive=codes), group_names=names)
 
+    def with_evidence(self, X: Any, prior: Any = None) -> Outcome:
+        """Return the outcome with the evidence that its rows hold, and its classes' true shares.
+
+        Where ``X`` is :class:`Columns`, one that gives the answer away draws a warning.
+        """
+        if isinstance(X, Columns):
+            warn_of_leakage(X, self.target)
+            X = _features(X)
+        if isinstance(prior, Mapping) and self.task in ("binary", "classes"):
+            if set(prior) != set(names := self.labels.tolist()):
+                raise ValueError(f"prior must give the share of each of {names}, got {prior!r}")
+            prior = [prior[name] for name in names]
+        return replace(self, target=with_prior(with_evidence(self.target, X), prior))
+
+    def rescaled(self, surrogates: Sequence[Any] = ()) -> Outcome:
+        """Return the outcome with weights in units of evidence, unless a surrogate is convex."""
+        if self.measure is None:
+            return self
+        if self.target.queries is None:
+            self.measure.check_size(self.target.weight_or_ones.sum() * (1 + 1e-12))
+        target, measure = as_trained(self.target, self.measure, surrogates)
+        return replace(self, target=target, measure=measure, stated=self.measure)
+
     def model(
         self,
         estimator: Any,
@@ -113,7 +145,9 @@ class Outcome:
             else:
                 shares = np.bincount(target.y, target.weight, self.labels.size) / weight.sum()
         n_rows = None if target is None else target.y.shape[0]
-        provenance = Provenance(self.measure, type(estimator).__name__, n_rows, shares)
+        provenance = Provenance(
+            self.stated or self.measure, type(estimator).__name__, n_rows, shares
+        )
         intercept = np.array(intercept, dtype=np.float64, ndmin=1)
         decides = calibration, rule or self.rule(), self.labels, self.task
         return Model(schema, tuple(terms), intercept, *decides, provenance)
@@ -123,7 +157,9 @@ class Outcome:
         if self.task == "ranking":
             return None
         if (money := getattr(self.target, "money", None)) is not None:
-            return Threshold(cut or 0.0, measure=self.measure, needs_cost=money.cost is not None)
+            return Threshold(
+                cut or 0.0, measure=self.stated or self.measure, needs_cost=money.cost is not None
+            )
         if self.task == "binary":
             return Threshold(cut or 0.0)
         zeros = np.zeros(self.labels.size)
@@ -254,6 +290,18 @@ def without_columns(X: Matrix, *given: Any) -> tuple[Any, ...]:
         raise ValueError(f"X has no column {missing[0]!r}; name one, or pass a value for each row")
     columns = [X[one] if isinstance(one, str) else one for one in given]
     return X[[name for name in X.columns if name not in names]] if names else X, *columns
+
+
+def _features(columns: Columns) -> Matrix:
+    """Return the columns as numbers, with a hash in place of each category."""
+    if columns.is_matrix and not columns.is_categorical.any():
+        return columns.matrix()
+    return tuple(
+        np.append(fingerprints((one.distinct,)), np.nan)[one.codes]
+        if isinstance(one, Codes)
+        else one
+        for one in map(columns.__getitem__, range(len(columns)))
+    )
 
 
 def _warn_if_recoded(labels: Array, pos_label: Any, positive: Bools) -> None:

@@ -16,7 +16,7 @@ from structperf.adapters.opaque import Opaque
 from structperf.constraints import group_counts
 from structperf.decisions.calibration import Calibration
 from structperf.decisions.classes import has_lost_class, value_of
-from structperf.decisions.evidence import with_evidence, with_prior
+from structperf.decisions.evidence import with_prior
 from structperf.decisions.folds import Split
 from structperf.decisions.guarantees import guarantee_split
 from structperf.decisions.held_out import weight_keywords
@@ -34,7 +34,6 @@ from structperf.estimators.wrapping import Wrapped, with_input_tags
 from structperf.losses import checks
 from structperf.losses.base import Measure
 from structperf.losses.registry import get_measure
-from structperf.losses.target import Target
 from structperf.model.model import Model
 
 # A fit with class weights must better the held-out measure by this share, as less may be chance.
@@ -70,9 +69,9 @@ class PlugInClassifier(Classifier):
         The closed forms need no cross-validation but trust the probabilities: 1/2 for ``error``
         and ``accuracy``, 1 − c for ``cost_sensitive``, the positives' share for ``am``,
         the break-even for ``profit``, and the least expected cost for K classes.
-    prior : float, optional
-        The positives' share at deployment, if it differs from that in ``y``. Both the
-        probabilities and the threshold are corrected for it.
+    prior : float, or dict for K classes, optional
+        The true share of the positives, or of each class, if it differs from that in ``y``. Both
+        the probabilities and the rule are corrected for it.
     holdout : float
         The share of each class held out under ``confidence`` when ``cv`` is a number. It grows,
         to at most 0.8, where the guarantee needs more rows.
@@ -100,7 +99,7 @@ class PlugInClassifier(Classifier):
         of K classes. ``predict_proba`` undoes them.
     loss_ : Measure
     odds_factor_ : float
-        What ``prior`` multiplies the estimator's odds by; 1 without it.
+        What ``prior`` and weights by class multiply the estimator's odds by; 1 without them.
     classes_, pos_label_, n_features_in_
     """
 
@@ -118,7 +117,7 @@ class PlugInClassifier(Classifier):
         confidence: float | None = None,
         *,
         rule: str = "search",
-        prior: float | None = None,
+        prior: Any = None,
         holdout: float = 0.5,
         pos_label: Any = None,
         n_jobs: int | None = None,
@@ -182,7 +181,7 @@ class PlugInClassifier(Classifier):
         known: Any = {"pos_label": wrapped.pos_label, "known": wrapped.known_classes}
         outcome = read_outcome(self, measure, y, sample_weight, amount, cost, **known)
         outcome = outcome.with_sampling(groups, time).with_limits(limits, sensitive_features)
-        wrapped.take(X, replace(outcome, target=with_evidence(outcome.target, X)))
+        wrapped.take(X, outcome, self.prior)
         binary = outcome.task == "binary"
         model = self._fit_threshold(wrapped, limits) if binary else self._fit_rule(wrapped)
         model = replace(model, provenance=replace(model.provenance, measure=measure))
@@ -207,8 +206,6 @@ class PlugInClassifier(Classifier):
     def _check_parameters(self) -> Limits:
         named = {name: getattr(self, name) for name in ("max_fpr", "min_recall", "min_precision")}
         limits = Limits(self.constraints, self.confidence, **named)
-        if self.prior is not None:
-            checks.check_number("prior", self.prior, 0, 1, closed="()")
         checks.check_number("holdout", self.holdout, 0, 1, closed="()")
         if self.rule not in ("search", "closed_form"):
             raise ValueError(f"rule must be 'search' or 'closed_form', got {self.rule!r}")
@@ -238,17 +235,16 @@ class PlugInClassifier(Classifier):
             self._refuse_margins(outcome.measure, ", but that gives raw margins")
             link = "softmax" if outcome.task == "classes" else "logistic"
             return scorer, Calibration(link), rows, scores
-        factor = None
-        if self.prior is not None:
-            seen = _positive_share(outcome.target if train is None else outcome.target.take(train))
-            factor = self.prior * (1 - seen) / (seen * (1 - self.prior))
+        factor = wrapped.odds_factor(train) if outcome.task == "binary" else None
         return scorer, Calibration("identity", odds_factor=factor), rows, scores
 
     def _fit_rule(self, wrapped: Wrapped) -> Model:
         outcome = wrapped.outcome
         measure, target, classes = outcome.measure, outcome.target, outcome.labels
-        if self.prior is not None:
-            raise ValueError("prior is the share of the positives, so it needs two classes")
+        if self.prior is not None and wrapped.is_prefit:
+            raise ValueError(
+                "a prior of K classes weighs the training rows, which 'prefit' has not"
+            )
         if outcome.task == "classes" and not (is_classifier(wrapped.estimator) or measure.ordered):
             raise ValueError(
                 f"{measure.name} needs a score for each class, so the estimator must be a "
@@ -273,20 +269,18 @@ class PlugInClassifier(Classifier):
     def _fit_threshold(self, wrapped: Wrapped, limits: Limits) -> Model:
         outcome = wrapped.outcome
         measure, target, names = outcome.measure, outcome.target, outcome.group_names
-        n_rows, share, split, held = sum(target.class_sizes), self.prior, None, None
-        if measure.kind == "scores":
-            measure.check_size(n_rows)
+        n_rows, split, held = sum(target.class_sizes), None, None
         if limits.confidence is not None and not wrapped.is_prefit:
             # The guarantee is about one model, which is not fitted again.
             options = self.cv, wrapped.X, self.holdout, self.random_state
             train, test, held = guarantee_split(limits, target, *options)
-            split, share = (train, test), share or _positive_share(target)
+            split, held = (train, test), with_prior(held, target.class_sizes[0] / n_rows)
         scorer, calibration, rows, scores = self._fit_and_score(wrapped, split)
         corrected: Any = calibration if _is_plain(calibration) else np.asarray
-        held, scores = with_prior(held or target.take(rows), share), corrected(scores)
+        held, scores = held or target.take(rows), corrected(scores)
         training = None
         if limits and split is None and not wrapped.is_prefit:
-            training = with_prior(target, share), corrected(wrapped.scores(scorer))
+            training = target, corrected(wrapped.scores(scorer))
         rule: Any = fit_rule(
             measure,
             held,
@@ -326,7 +320,3 @@ def _balanced(wrapped: Wrapped, scorer: Opaque, to_beat: float) -> Model | None:
 def _is_plain(calibration: Calibration | None) -> bool:
     """Say whether the scorer's own output is probabilities."""
     return calibration is not None and calibration.link == "identity"
-
-
-def _positive_share(target: Target) -> float:
-    return float(np.average(target.y, weights=target.weight))

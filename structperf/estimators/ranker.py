@@ -31,6 +31,7 @@ from structperf.estimators.trainer import Trainer, can_stream
 from structperf.losses.base import Measure
 from structperf.metrics.inputs import as_column
 from structperf.metrics.scoring import score
+from structperf.model.columns import Columns
 from structperf.model.schema import Schema
 from structperf.solvers.block import Block
 from structperf.solvers.problem import DataProblem, MemoryProblem
@@ -151,7 +152,9 @@ class StructRanker(Ranker):
         else:
             schema, X = read_matrix(X)
             outcome = read_grades(self, trainer.loss, y, qid).with_sampling(groups, time)
-            check_consistent_length(X, (target := outcome.target).y)
+            check_consistent_length(X, outcome.target.y)
+            outcome = outcome.with_evidence(Columns(schema, X.shape[0], {}, X))
+            target = outcome.target
             rows = Block(X, target.y, queries=target.queries, n_threads=trainer.n_threads)
             problem = MemoryProblem(rows, trainer.loss, False, target)
         warm = trainer.warm_model(len(schema))
@@ -197,4 +200,5 @@ class StructRanker(Ranker):
         rows, order = with_whole_queries(rows, codes)
         outcome = ranking(loss, grades[order], codes[order])
         outcome = outcome.with_sampling(*(c and c.expanded()[order] for c in sampling))
+        outcome = outcome.with_evidence(None)
         return schema, outcome, DaskProblem.build(*rows, loss, outcome.target)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -32,6 +33,7 @@ from structperf.losses.base import Measure
 from structperf.losses.registry import get_measure
 from structperf.losses.tasks import for_task
 from structperf.metrics.inputs import is_table
+from structperf.model.columns import Columns
 from structperf.model.schema import Schema
 from structperf.solvers.block import Block
 from structperf.solvers.problem import MemoryProblem
@@ -87,6 +89,8 @@ class StructSVC(Classifier):
     confidence : float, optional
         The probability with which the constraints hold on new data. Half of the rows then test
         them, and are not trained on.
+    prior : float, or dict for K classes, optional
+        The true share of the positives, or of each class, if the rows were sampled at other rates.
 
     Attributes
     ----------
@@ -131,6 +135,7 @@ class StructSVC(Classifier):
         monotonic_cst: Any = None,
         constraints: Any = None,
         confidence: float | None = None,
+        prior: Any = None,
     ) -> None:
         self.loss = loss
         self.C = C
@@ -150,6 +155,7 @@ class StructSVC(Classifier):
         self.monotonic_cst = monotonic_cst
         self.constraints = constraints
         self.confidence = confidence
+        self.prior = prior
 
     def fit(
         self,
@@ -195,9 +201,10 @@ class StructSVC(Classifier):
             {task, getattr(before, "task", task)} != {"binary"}
             or loss.needs_amount
             or trainer.limits
+            or self.prior is not None
         ):
             raise ValueError(
-                "partial_fit learns two classes, with no amounts and no constraints; use fit, "
+                "partial_fit learns two classes, with no amounts, constraints or prior; use fit, "
                 "which takes Dask collections too"
             )
         schema, X = read_chunk(X, before and before.schema)
@@ -244,11 +251,14 @@ def linear_problem(
         schema, rows, labels, coded = read_collections(estimator, X, y, **given)
         *weighed, groups, time, sensitive = (c and c.expanded() for c in coded)
         outcome = read_outcome(estimator, trainer.loss, labels.values, *weighed, codes=labels.codes)
+        outcome = replace(outcome, target=replace(outcome.target, fingerprints=rows.fingerprints()))
     else:
         schema, X = read_matrix(X)
         outcome = read_outcome(estimator, trainer.loss, y, *weighed)
         check_consistent_length(X, outcome.target.y)
     outcome = outcome.with_sampling(groups, time).with_limits(trainer.limits, sensitive)
+    features = None if is_lazy else Columns(schema, X.shape[0], {}, X)
+    outcome = outcome.with_evidence(features, estimator.prior).rescaled(trainer.surrogates)
     task, loss, target = trainer.task(outcome), outcome.measure, outcome.target
     if is_lazy:
         from structperf.distributed.problem import DaskProblem

@@ -81,6 +81,7 @@ class StructSVCCV(Classifier):
         max_features: int | None = None,
         monotonic_cst: Any = None,
         constraints: Any = None,
+        prior: Any = None,
     ) -> None:
         self.loss = loss
         self.Cs = Cs
@@ -99,6 +100,7 @@ class StructSVCCV(Classifier):
         self.max_features = max_features
         self.monotonic_cst = monotonic_cst
         self.constraints = constraints
+        self.prior = prior
 
     def fit(
         self,

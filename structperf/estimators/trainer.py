@@ -72,6 +72,7 @@ class Trainer:
             if not isinstance(value := getattr(estimator, flag, False), bool | np.bool_):
                 raise ValueError(f"{flag} must be True or False, got {value!r}")
         self.estimator, self.C, self.surrogate = estimator, Cs[0], surrogates[0]
+        self.surrogates = surrogates
         self.solver, self.loss = get_solver(estimator.solver), get_loss(estimator.loss)
         self.n_threads = int(effective_n_jobs(estimator.n_jobs))
         self.fit_intercept = getattr(estimator, "fit_intercept", True)
@@ -93,7 +94,6 @@ class Trainer:
 
     def task(self, outcome: Outcome) -> Task:
         """Return what trains for a classifier's kind of target."""
-        outcome.measure.check_size(outcome.target.weight_or_ones.sum())
         if self.limits and not self.fit_intercept:
             raise ValueError("constraints set the threshold, so they need fit_intercept=True")
         return task_for(outcome.task, outcome.measure, self.fit_intercept, self.limits)

@@ -22,13 +22,14 @@ from structperf.adapters.inputs import schema_of
 from structperf.adapters.opaque import Opaque
 from structperf.decisions.calibration import Calibration
 from structperf.decisions.folds import make_folds, trainable
-from structperf.decisions.held_out import fit_clone, take_rows, weight_keywords
+from structperf.decisions.held_out import fit_clone, sampling_prefix, take_rows, weight_keywords
 from structperf.decisions.rules import Rule
 from structperf.estimators.outcome import Outcome
 from structperf.estimators.plugin_models import PerLabelClassifier
 from structperf.losses.target import Target
 from structperf.metrics.response import fitted_attribute
 from structperf.model.expressions import Batch
+from structperf.model.leakage import warn_of_leakage
 from structperf.model.model import Model
 from structperf.model.schema import Field, Schema
 
@@ -39,6 +40,16 @@ def with_input_tags(tags: Tags, estimator: Any) -> Tags:
         inner = get_tags(estimator).input_tags
         tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
     return tags
+
+
+def _described(X: Matrix) -> Schema | None:
+    """Return the schema of a table; None for rows of a kind that only the estimator reads."""
+    with suppress(TypeError, ValueError):
+        if nw.dependencies.is_into_dataframe(X):
+            return Schema.infer(X, report=lambda remark: None)
+        if getattr(X, "ndim", 0) == 2 and X.dtype.kind in "biuf":
+            return Schema.numeric(X.shape[1])
+    return None
 
 
 class Wrapped:
@@ -83,18 +94,16 @@ class Wrapped:
         known = np.asarray(getattr(self.estimator, "classes_", ()), object)
         return np.array(sorted(known.tolist())) if self.is_prefit and known.ndim == 1 else None
 
-    def take(self, X: Matrix, outcome: Outcome) -> None:
+    def take(self, X: Matrix, outcome: Outcome, prior: Any = None) -> None:
         """Hold the training rows, with y in the form that the estimator is fitted to."""
-        self.X, self.outcome = indexable(X, outcome.target.y)[0], outcome
+        self.X, self.given = indexable(X, outcome.target.y)[0], outcome.target
         estimator, y, task = self.estimator, outcome.target.y, outcome.task
+        self._found = _described(self.X)
+        if self._found is not None and not self.is_prefit and sampling_prefix(estimator) is None:
+            warn_of_leakage(self._found.read(self.X, check=False), outcome.target)
+        self.outcome = outcome.with_evidence(self.X, prior).rescaled()
         if self.is_prefit:
             return self._check_prefit()
-        if outcome.target.weight is not None and not weight_keywords(estimator):
-            warnings.warn(
-                f"{type(estimator).__name__} takes no sample_weight, so it is fitted without; "
-                "the weights apply only to its held-out scores",
-                stacklevel=3,
-            )
         if not is_classifier(estimator):
             self._y = (y.toarray() if sparse.issparse(y) else y).astype(np.float64)
         elif task != "labels":
@@ -104,13 +113,40 @@ class Wrapped:
             self._y = (y.toarray() if sparse.issparse(y) else y).astype(np.int8)
         else:
             self._y, self.estimator = y, PerLabelClassifier(estimator, self.wrapper.n_jobs)
+        if not weight_keywords(estimator):
+            self._refuse_weights()
+
+    def fit_weight(self, target: Target) -> Floats | None:
+        """Return the weights that the estimator is fitted with, or is taken to have been.
+
+        Those of two classes leave out each class's own scale, which :meth:`odds_factor` puts back,
+        unless the estimator weighs the evidence for itself.
+        """
+        if self.is_prefit:
+            return self.given.weight
+        if not weight_keywords(self.estimator):
+            return None
+        is_apart = self.outcome.task == "binary" and sampling_prefix(self.estimator) is None
+        weight = target.evidence if is_apart else target.weight_or_ones / target.unit
+        return None if np.allclose(weight, 1, rtol=1e-12, atol=0) else weight
+
+    def odds_factor(self, rows: Indices | None = None) -> float | None:
+        """Return what makes the odds of a fit on these rows those of the target; None for 1."""
+        target, weight = self.outcome.target, self.fit_weight(self.outcome.target)
+        seen = Target(target.y, weight) if rows is None else Target(target.y, weight).take(rows)
+        factor = float(np.divide(*target.class_sizes) / np.divide(*seen.class_sizes))
+        return None if abs(factor - 1) < 1e-9 else factor
 
     def fit(self, rows: Indices | None = None, target: Target | None = None) -> Opaque:
         """Return the scorer of the estimator, fitted on some rows or on all."""
         fitted, (task, labels) = self.estimator, (self.outcome.task, self.outcome.labels)
         if not self.is_prefit:
-            weight = (target or self.outcome.target).weight
-            fitted = fit_clone(self.estimator, self.X, self._y, weight, rows)
+            target = target or self.outcome.target
+            weight, sampling = (
+                self.fit_weight(target),
+                {"groups": target.subjects, "time": target.time},
+            )
+            fitted = fit_clone(self.estimator, self.X, self._y, weight, rows, **sampling)
         outputs: Any = np.arange(labels.size)
         if task != "labels" and not hasattr(fitted, "classes_"):
             outputs = 1
@@ -159,14 +195,24 @@ class Wrapped:
         with suppress(ValueError):
             if schema_of(scorer.estimator).reference.places:
                 return plain
-        try:
-            found = Schema.infer(self.X, report=lambda remark: None)
-        except (TypeError, ValueError):  # cells of a kind that only the estimator reads
+        if (found := self._found) is None:
             return plain
         # The estimator reads every column, and no rare category need be named to check for drift.
         fields = [replace(f, kind="text") if f.kind == "ignored" else f for f in found.fields]
         places = range(len(fields))
         return Schema(fields, found.named).restricted(places, dict.fromkeys(places, ()))
+
+    def _refuse_weights(self) -> None:
+        """Refuse weights that would be ignored. One for each of two classes moves the odds."""
+        given, target = self.given, self.outcome.target
+        weight = given.weight_or_ones if self.outcome.task == "binary" else target.weight_or_ones
+        codes = given.class_codes * (self.outcome.task == "binary")
+        if any(np.ptp(weight[codes == code]) for code in np.unique(codes)):
+            raise ValueError(
+                f"{type(self.estimator).__name__} takes no sample_weight, so it cannot be fitted "
+                "to these weights, or to a prior of K classes; use an estimator that does, or fit "
+                "it yourself and pass it with cv='prefit'"
+            )
 
     def _score_split(self, target: Target, train: Indices, test: Indices) -> Floats:
         return self.scores(self.fit(train, target), test)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -36,7 +37,7 @@ def task_for(
     return {"binary": Task, "classes": Classes, "labels": Labels}[kind](fit_intercept)
 
 
-def as_trained(target: Target, loss: Measure, surrogates: list[Any]) -> tuple[Target, Measure]:
+def as_trained(target: Target, loss: Measure, surrogates: Sequence[Any]) -> tuple[Target, Measure]:
     """Return the target and the measure on which these surrogates train a linear model.
 
     Refinements count evidence. The convex fits take the weights as their objective states.
