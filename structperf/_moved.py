@@ -6,6 +6,7 @@ an old object's state needs beyond that is in :mod:`structperf.store.legacy`.
 
 from __future__ import annotations
 
+import inspect
 import sys
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
@@ -22,6 +23,7 @@ _HOMES = {
     "io.labels": "data.labels",
     "io.preprocessing": "data.preprocessing",
     # Release 0.2.0
+    "additive.terms": "model.terms",
     "io.models": "store",
     "io.models.calibration": "store.calibration",
     "io.models.file_model": "store.file_model",
@@ -34,6 +36,16 @@ _HOMES = {
     "io.tables.sparse": "data.sparse",
     "io.tables.transformer": "data.transformer",
 }
+
+
+def upgrade(estimator: Any) -> None:
+    """Bring an unpickled estimator up to date, if an earlier release pickled it."""
+    own = vars(estimator)
+    for name, parameter in inspect.signature(type(estimator)).parameters.items():
+        if parameter.default is not parameter.empty:
+            own.setdefault(name, parameter.default)
+    if "n_features_in_" in own and not {"model_", "encoding_"} & own.keys():
+        import_module("structperf.store.legacy").upgrade(estimator)
 
 
 class _Finder(MetaPathFinder, Loader):

@@ -14,10 +14,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, get_tags
 
 from structperf._lazy import gathered, is_collection
+from structperf._moved import upgrade
 from structperf._typing import Array, Floats, Indices, Matrix
 from structperf.adapters import as_model
 from structperf.losses import checks
 from structperf.losses.base import Measure
+from structperf.losses.registry import with_params
 from structperf.model import explanations
 from structperf.model.model import Model
 from structperf.model.terms import Linear, Term
@@ -85,6 +87,13 @@ class Estimator(BaseEstimator):
         """Return how far each term is from its mean on these rows, on average; largest first."""
         return explanations.term_importances(as_model(self), *gathered(X))
 
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Those of the measure go by names such as ``loss__beta``."""
+        names = [name for name in params if name.startswith("loss__") and hasattr(self, "loss")]
+        if inner := {name.removeprefix("loss__"): params.pop(name) for name in names}:
+            params["loss"] = with_params(params.get("loss", self.loss), **inner)
+        return super().set_params(**params)  # type: ignore[no-any-return]
+
     def __sklearn_is_fitted__(self) -> bool:
         return "model_" in vars(self)
 
@@ -95,6 +104,7 @@ class Estimator(BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        upgrade(self)
 
     @property
     def _model(self) -> Model:

@@ -1,12 +1,10 @@
-"""The closed set of classes and constants that a model file may name."""
+"""The closed set of estimators and constants that the section "python" may name."""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,35 +12,24 @@ from sklearn import feature_selection
 from sklearn.base import BaseEstimator
 
 import structperf
-from structperf.surrogates import Surrogate
-
-T = TypeVar("T")
 
 # Every estimator in the ``__all__`` of one of these can be saved, with no further entry.
 _PUBLIC = ("structperf", "structperf.baselines")
-# The dataclasses, named tuples, surrogates and estimators that these modules define, or list in
-# ``__all__``, may be its parameters or its fitted state.
-_PARTS = (
-    "additive.terms",
-    "baselines.dictionary",
-    "constraints",
-    "decisions",
-    "estimators.plugin_models",
-    "store.calibration",
-    "store.file_model",
-    "data.columns",
-    "data.labels",
-    "data.preprocessing",
-    "data.encoding",
-    *(f"model.{name}" for name in ("profile", "fields", "schema", "text")),
-    "penalties",
-    *(f"surrogates.{name}" for name in ("auto", "hinge", "plain", "ramp", "smooth")),
-)
+# These may be its parameters, or what it wraps.
+_PARTS = {
+    "estimators.plugin_models": "PerLabelClassifier ScaledLogisticRegression",
+    "surrogates.auto": "Auto",
+    "surrogates.hinge": "Hinge",
+    "surrogates.plain": "Logistic",
+    "surrogates.ramp": "Ramp",
+    "surrogates.smooth": "Smooth",
+}
 # These keep all that they need in public attributes, or have an entry in ``rebuilding``.
 _SCIKIT_LEARN = {
     "compose": "ColumnTransformer",
     "decomposition": "PCA TruncatedSVD",
     "discriminant_analysis": "LinearDiscriminantAnalysis",
+    "feature_extraction.text": "CountVectorizer TfidfTransformer TfidfVectorizer",
     "feature_selection": "SelectKBest SelectPercentile VarianceThreshold",
     "frozen": "FrozenEstimator",
     "impute": "MissingIndicator SimpleImputer",
@@ -57,7 +44,12 @@ _SCIKIT_LEARN = {
     "QuantileTransformer RobustScaler StandardScaler TargetEncoder",
     "svm": "LinearSVC",
 }
-_MODULE_OF = {name: home for home, names in _SCIKIT_LEARN.items() for name in names.split()}
+_MODULE_OF = {
+    name: f"{package}.{module}"
+    for package, listed in [("structperf", _PARTS), ("sklearn", _SCIKIT_LEARN)]
+    for module, names in listed.items()
+    for name in names.split()
+}
 
 _NUMPY = "float64 float32 int64 int32 int16 int8 uint8 bool absolute exp expm1 log log1p sqrt"
 _CONSTANTS: dict[str, Any] = {
@@ -76,11 +68,6 @@ _ADVICE = {
 }
 
 
-def per_class(function: Callable[[type], T]) -> Callable[[type], T]:
-    """``functools.cache``, of which mypy does not know that it takes a class."""
-    return cache(function)
-
-
 def class_named(name: str) -> type:
     found = _find(name)
     if found is None:
@@ -88,16 +75,9 @@ def class_named(name: str) -> type:
     return found
 
 
-@per_class
 def is_listed(cls: type) -> bool:
     """Whether a file can name this very class; a subclass may behave differently, so it cannot."""
     return _find(cls.__name__) is cls
-
-
-@per_class
-def is_record(cls: type) -> bool:
-    """Whether the class is no more than its parameters."""
-    return dataclasses.is_dataclass(cls) or issubclass(cls, tuple | Surrogate)
 
 
 def constant_named(name: str) -> Any:
@@ -138,11 +118,10 @@ def public_estimators() -> dict[str, type]:
     return {name: cls for name, cls in found.items() if _is_estimator(cls)}
 
 
+@cache
 def _find(name: str) -> type | None:
     if name in _MODULE_OF:
-        return getattr(import_module(f"sklearn.{_MODULE_OF[name]}"), name)
-    if name in _parts():
-        return _parts()[name]
+        return getattr(import_module(_MODULE_OF[name]), name)
     if name in structperf.__all__:  # without importing all the others
         return found if _is_estimator(found := getattr(structperf, name)) else None
     return public_estimators().get(name)
@@ -150,16 +129,3 @@ def _find(name: str) -> type | None:
 
 def _is_estimator(value: object) -> bool:
     return isinstance(value, type) and issubclass(value, BaseEstimator)
-
-
-@cache
-def _parts() -> dict[str, type]:
-    found = {}
-    for module in (import_module(f"structperf.{name}") for name in _PARTS):
-        for name, value in vars(module).items():
-            home = getattr(value, "__module__", None)
-            offered = name in getattr(module, "__all__", ())
-            if isinstance(value, type) and (offered or home == module.__name__) and name[0] != "_":
-                found[name] = value
-    found["FileSchema"] = import_module("structperf.data.schema").FileSchema
-    return {name: cls for name, cls in found.items() if is_record(cls) or _is_estimator(cls)}

@@ -2,72 +2,121 @@
 
 from __future__ import annotations
 
-import numbers
 import re
-import types
-import typing
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from structperf._registry import PluginError
 from structperf._typing import Array
-from structperf.losses.registry import available_measures, get_measure
-from structperf.losses.tasks import for_task
-from structperf.store.classes import class_named, constant_named, is_record
-from structperf.store.encode import UNSTORED, is_fitted_name, parameter_names
-from structperf.store.rebuilding import rebuild
+from structperf.store.records import Record, holds_tuples, record_named
+from structperf.store.validate import check_fields, check_part
 
-_ITEM_TYPES: dict[str, tuple[type, ...]] = {
-    "b": (bool,),
-    "i": (int,),
-    "u": (int,),
-    "f": (float, int),
-    "U": (str,),
+Node = dict[str, Any]
+
+_ITEM_TYPES: dict[str, set[type]] = {
+    "b": {bool},
+    "i": {int},
+    "u": {int},
+    "f": {float, int},
+    "U": {str},
 }
-_NUMBERS = {float: numbers.Real, int: numbers.Integral}
 _DTYPE = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|object|str(?P<width>[0-9]{1,9})")
-# A small file must not be able to claim a huge array of padded strings.
-_MAX_CHARACTERS = 1 << 24
+# A small file must not be able to claim huge ranges, or arrays of padded strings.
+_MAX_UNWRITTEN = 1 << 26
 
 
-def decode(node: Any) -> Any:
-    """Return the value of a JSON node that :func:`~structperf.store.encode.encode` made."""
-    if isinstance(node, list):
-        return [decode(item) for item in node]
-    if not isinstance(node, dict):
-        return node
-    match entry(node, "type", str):
-        case "float":
-            return float(entry(node, "value", str))
-        case "tuple":
-            return tuple(decode(entry(node, "items", list)))
-        case "slice":
-            return slice(*decode(entry(node, "items", list)))
-        case "constant":
-            return constant_named(entry(node, "name", str))
-        case "dict":
-            return _fields(node, "items")
-        case "pairs":
-            return dict(decode(entry(node, "items", list)))
-        case "scalar":
-            return _array(node, [decode(entry(node, "value", object))])[0]
-        case "array":
-            items = decode(entry(node, "items", list))
-            array = _array(node, items).reshape(entry(node, "shape", list))
-            return np.asarray(array, order=node.get("order", "C"))
-        case "measure":
-            measure = _measure(entry(node, "name", str), _fields(node, "params"))
-            return for_task(measure, entry(node, "task", str))[0] if "task" in node else measure
-        case "Schema" if "columns" in entry(node, "params", dict):
-            return _instance(class_named("FileSchema"), node)
-        case name:
-            return _instance(class_named(name), node)
+class Decoder:
+    """Reads what an ``Encoder`` wrote. ``shared`` are the file's objects that have an "id"."""
+
+    def __init__(self, shared: Iterable[Node] = ()) -> None:
+        self._shared = {node["id"]: node for node in shared}
+        self._built: dict[int, Any] = {}
+        self._n_unwritten = 0
+
+    def __call__(self, node: Any, tuples: bool = False) -> Any:
+        if isinstance(node, list):
+            items = [self(item, tuples) if isinstance(item, list | dict) else item for item in node]
+            return tuple(items) if tuples else items
+        if not isinstance(node, dict):
+            return node
+        if id(node) not in self._built:
+            self._built[id(node)] = self._object(entry(node, "type", str), node)
+        return self._built[id(node)]
+
+    def entries(self, node: Node, name: str) -> dict[str, Any]:
+        return {key: self(value) for key, value in entry(node, name, dict).items()}
+
+    def instance(self, kind: str, node: Node) -> Any:
+        """Return a record or an estimator."""
+        if (record := record_named(kind)) is not None:
+            return self._record(record, node)
+        from structperf.store.estimators import decode_object
+
+        return decode_object(kind, node, self)
+
+    def _object(self, kind: str, node: Node) -> Any:
+        match kind:
+            case "same":
+                if entry(node, "as", int) not in self._shared:
+                    raise ValueError(f"no object has the id {node['as']}")
+                return self(self._shared[node["as"]])
+            case "float":
+                return float(entry(node, "value", str))
+            case "tuple":
+                return tuple(self(entry(node, "items", list)))
+            case "slice":
+                return slice(*self(entry(node, "items", list)))
+            case "dict":
+                return self.entries(node, "items")
+            case "pairs":
+                return dict(self(entry(node, "items", list)))
+            case "range":
+                return np.arange(self._counted(entry(node, "stop", int)), dtype=np.int64)
+            case "scalar":
+                return self._array(node, [self(entry(node, "value", object))])[0]
+            case "array":
+                array = self._array(node, self(entry(node, "items", list)))
+                return np.asarray(
+                    array.reshape(entry(node, "shape", list)), order=node.get("order")
+                )
+            case "measure":
+                return _measure(entry(node, "name", str), self.entries(node, "params"), node)
+        return self.instance(kind, node)
+
+    def _record(self, record: Record, node: Node) -> Any:
+        check_known(record.kind, node.keys() - {"type", "id"}, record.fields)
+        fields = {name: field for name, field in record.fields.items() if name in node}
+        values = {one.name: self(node[name], holds_tuples(one)) for name, one in fields.items()}
+        if record.kind == "operation":
+            return check_part(record.cls(values["name"], *values["args"]))
+        return built(record.cls, values)
+
+    def _array(self, node: Node, items: list[Any]) -> Array:
+        name = entry(node, "dtype", str)
+        known = _DTYPE.fullmatch(name)
+        width = int(known["width"] or 0) if known else 0
+        if not known or width > _MAX_UNWRITTEN:
+            raise ValueError(f"the dtype {name[:40]!r} is not supported")
+        dtype = np.dtype(f"U{width}" if known["width"] else name)
+        if dtype.kind != "O" and not _ITEM_TYPES[dtype.kind].issuperset(map(type, items)):
+            raise ValueError(f"an array of {name} holds a value of another type")
+        if dtype.kind != "U":
+            return np.fromiter(items, dtype=dtype, count=len(items))
+        if any(len(item) > width for item in items):
+            raise ValueError(f"an array of {name} holds a longer text")
+        self._counted(width * len(items))
+        return np.array(items, dtype=dtype)
+
+    def _counted(self, size: int) -> int:
+        self._n_unwritten += abs(size)
+        if self._n_unwritten > _MAX_UNWRITTEN:
+            raise ValueError("its arrays are too large")
+        return size
 
 
-def entry(node: dict[str, Any], name: str, kind: type) -> Any:
+def entry(node: Node, name: str, kind: type) -> Any:
     """Return an entry of a JSON object that must be there and of that kind."""
     if name not in node:
         raise ValueError(f"an entry {name!r} is missing")
@@ -76,80 +125,28 @@ def entry(node: dict[str, Any], name: str, kind: type) -> Any:
     return node[name]
 
 
-def _fields(node: dict[str, Any], name: str) -> dict[str, Any]:
-    return {key: decode(value) for key, value in entry(node, name, dict).items()}
+def check_known(kind: str, names: Iterable[str], known: Iterable[str]) -> None:
+    if unknown := sorted(set(names) - set(known)):
+        raise ValueError(
+            f"{kind} has no parameter {unknown[0][:60]!r}; a newer structperf may have written "
+            "the file"
+        )
 
 
-def _array(node: dict[str, Any], items: list[Any]) -> Array:
-    name = entry(node, "dtype", str)
-    known = _DTYPE.fullmatch(name)
-    if not known or int(known["width"] or 0) * max(len(items), 1) > _MAX_CHARACTERS:
-        raise ValueError(f"the dtype {name[:40]!r} is not supported")
-    dtype = np.dtype(f"U{known['width']}" if known["width"] else name)
-    allowed = _ITEM_TYPES.get(dtype.kind)
-    if allowed and not all(type(item) in allowed for item in items):
-        raise ValueError(f"an array of {name} holds a value of another type")
-    if dtype.kind == "U":
-        if any(len(item) > int(known["width"]) for item in items):
-            raise ValueError(f"an array of {name} holds a longer text")
-        return np.array(items, dtype=dtype)
-    return np.fromiter(items, dtype=dtype, count=len(items))
+def built(cls: type, values: dict[str, Any]) -> Any:
+    """Return a record, once its fields are seen to have their types and to fit together."""
+    check_fields(cls, values)
+    return check_part(cls(**values))
 
 
-def _measure(name: str, params: dict[str, Any]) -> Any:
+def _measure(name: str, params: dict[str, Any], node: Node) -> Any:
+    from structperf.losses.registry import available_measures, get_measure
+    from structperf.losses.tasks import for_task
+
     if name not in available_measures():
         raise PluginError(
             f"the model needs the loss {name[:60]!r}, which is not registered here; install the "
             "plugin that provides it, or call register_loss before loading"
         )
-    return get_measure(name, **params)
-
-
-def _instance(cls: Any, node: dict[str, Any]) -> Any:
-    params, known = _fields(node, "params"), parameter_names(cls)
-    if unknown := [name for name in params if name not in known]:
-        if cls.__module__.startswith("structperf."):
-            raise ValueError(
-                f"{cls.__name__} has no parameter {unknown[0][:60]!r}; "
-                "a newer structperf may have written the file"
-            )
-        # scikit-learn retires parameters, and a fitted linear model scores the same without.
-        params = {name: params[name] for name in params if name in known}
-    if is_record(cls):
-        for name, is_right in _field_tests(cls).items():
-            if name in params and not is_right(params[name]):
-                raise ValueError(f"{name!r} of a {node['type']} has the wrong type")
-    instance = cls(**params | {name: None for name in UNSTORED if name in params})
-    if not is_record(cls):
-        fitted = _fields(node, "fitted")
-        if wrong := [name for name in fitted if not is_fitted_name(name)]:
-            raise ValueError(f"{wrong[0][:60]!r} is not the name of a fitted attribute")
-        rebuild(instance, fitted)
-        vars(instance).update(fitted)
-    return instance
-
-
-@cache
-def _field_tests(cls: type) -> dict[str, Callable[[Any], bool]]:
-    return {name: _test_for(hint) for name, hint in typing.get_type_hints(cls).items()}
-
-
-def _test_for(hint: Any) -> Callable[[Any], bool]:
-    """Return a function that says whether a value has the annotated type."""
-    origin, parts = typing.get_origin(hint), typing.get_args(hint)
-    if origin in (types.UnionType, typing.Union):
-        options = list(map(_test_for, parts))
-        return lambda value: any(test(value) for test in options)
-    if origin is typing.Literal:
-        return lambda value: value in parts
-    if origin is list:
-        test = _test_for(parts[0])
-        return lambda value: isinstance(value, list) and all(map(test, value))
-    if origin is dict:
-        test = _test_for(parts[1])
-        return lambda value: isinstance(value, dict) and all(map(test, value.values()))
-    kind = origin or hint
-    if hint is Any or not isinstance(kind, type):
-        return lambda value: True
-    kinds = (kind, _NUMBERS.get(kind, kind))
-    return lambda value: isinstance(value, kinds)
+    measure = get_measure(name, **params)
+    return for_task(measure, entry(node, "task", str))[0] if "task" in node else measure

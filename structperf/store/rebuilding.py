@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import Pipeline
@@ -30,7 +31,7 @@ from sklearn.preprocessing import (
 )
 
 from structperf._typing import Array
-from structperf.store.inputs import MAX_FEATURES, active_steps, column_names, imputed_columns
+from structperf.adapters.inputs import MAX_FEATURES, active_steps, column_names, imputed_columns
 
 State = dict[str, Any]
 
@@ -52,6 +53,11 @@ def describe(estimator: Any, params: State, fitted: State) -> None:
     elif isinstance(estimator, ColumnTransformer):  # a function that chose columns is code
         chosen = zip(estimator.transformers, estimator.transformers_, strict=False)
         params["transformers"] = [(*given[:2], used[2]) for given, used in chosen]
+    elif isinstance(estimator, CountVectorizer):
+        places = fitted.pop("vocabulary_")
+        fitted["terms_"] = sorted(places, key=places.get)
+        if getattr(estimator, "use_idf", False):
+            fitted["idf_"] = estimator.idf_
     elif isinstance(estimator, PowerTransformer) and estimator.standardize:
         raise ValueError(
             "cannot save a PowerTransformer that standardizes, as it keeps its means private; "
@@ -188,8 +194,18 @@ def _polynomial(features: PolynomialFeatures, fitted: State) -> None:
     fitted["n_output_features_"] = features.fit(X).n_output_features_
 
 
+def _vectorizer(vectorizer: Any, fitted: State) -> None:
+    if vectorizer.input != "content":
+        raise ValueError("a vectorizer must take texts, and not the names of files")
+    with _changed(vectorizer, vocabulary=fitted.pop("terms_"), ngram_range=(1, 1)):
+        vectorizer.fit([""])
+        if "idf_" in fitted:
+            vectorizer.idf_ = fitted.pop("idf_")
+
+
 _REBUILD: dict[type, Callable[[Any, State], None]] = {
     ColumnTransformer: _column_transformer,
+    CountVectorizer: _vectorizer,
     KBinsDiscretizer: _discretizer,
     MissingIndicator: _indicator,
     OneHotEncoder: _encoder,
@@ -197,4 +213,5 @@ _REBUILD: dict[type, Callable[[Any, State], None]] = {
     PolynomialFeatures: _polynomial,
     SimpleImputer: _imputer,
     TargetEncoder: _target_encoder,
+    TfidfVectorizer: _vectorizer,
 }

@@ -1,113 +1,145 @@
-"""Check that the parts of a rebuilt model fit together, so that it fails now or not at all."""
+"""Check that the parts of a model from a file fit together, so that it fails now or not at all."""
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Iterator
-from typing import Any
+import builtins
+import numbers
+import sys
+import types
+import typing
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
 
 import numpy as np
-from scipy import sparse
-from sklearn.base import BaseEstimator, is_classifier
-from sklearn.pipeline import Pipeline
 
-from structperf._typing import Array
-from structperf.losses.base import Measure
-from structperf.store.file_model import FileModel
-from structperf.store.inputs import active_steps, made_up_rows, wrapped
+from structperf.model.columns import Codes, Columns
+from structperf.model.expressions import OPERATIONS, Batch, Column, Op, Value
+from structperf.model.fields import NumberFields
+from structperf.model.model import Model
+from structperf.model.terms import Axis, Linear, Term
 
+T = TypeVar("T")
 
-def check_model(model: Any) -> Array:
-    """Raise unless the model can be used. Return its scores, or features, of two made-up rows."""
-    estimator = model.estimator if isinstance(model, FileModel) else model
-    for part in _layers(estimator):
-        _check_weights(part)
-        _check_attributes(part)
-    X = made_up_rows(estimator)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        if isinstance(model, FileModel):
-            model.check(X.shape[1])
-        while isinstance(estimator, Pipeline):
-            *steps, estimator = active_steps(estimator)
-            for step in steps:
-                X = step.transform(X)
-        if hasattr(estimator, "transform") and not hasattr(estimator, "predict"):
-            if isinstance(model, FileModel):
-                raise ValueError(f"it holds a {type(estimator).__name__}, which does not predict")
-            features = estimator.transform(X)
-            return features.toarray() if sparse.issparse(features) else np.asarray(features)
-        extra = dict.fromkeys(getattr(estimator, "prediction_metadata_", ()), np.ones(2))
-        if "sensitive_features" in extra:
-            extra["sensitive_features"] = estimator.groups_[[0, -1]]
-        predicted = estimator.predict(X, **extra)
-        scores = getattr(estimator, "decision_function", estimator.predict)(X, **extra)
-        if hasattr(estimator, "predict_proba") and np.isnan(estimator.predict_proba(X)).any():
-            raise ValueError("it does not give each row a probability")
-    if np.shape(predicted)[:1] != (2,) or np.shape(scores)[:1] != (2,) or np.isnan(scores).any():
-        raise ValueError("it does not give each row a score")
-    return scores
+# A small file must not be able to make a check allocate huge rows.
+MAX_FEATURES = 1 << 25
+_ALSO: dict[type, Any] = {float: numbers.Real, int: numbers.Integral, bool: np.bool_}
 
 
-def _layers(model: Any) -> Iterator[Any]:
-    """Yield the steps of a pipeline and what a wrapper wraps, the innermost first."""
-    if not isinstance(model, BaseEstimator):
-        raise ValueError(f"it holds a {type(model).__name__}, not a model")
-    if isinstance(model, Pipeline):
-        for step in active_steps(model):
-            yield from _layers(step)
-        return
-    if (inner := wrapped(model)) is not None:
-        yield from _layers(inner)
-    yield model
+def check_fields(cls: type, values: dict[str, Any]) -> None:
+    """Raise unless each value has the type with which the class annotates it."""
+    tests = _field_tests(cls)  # type: ignore[arg-type]
+    for name, value in values.items():
+        if name in tests and not tests[name](value):
+            raise ValueError(f"{name!r} of a {cls.__name__} has the wrong type")
 
 
-def _check_weights(model: Any) -> None:
-    if "coef_" in vars(model):
-        coef = model.coef_
-        if not isinstance(coef, np.ndarray) or coef.ndim not in (1, 2) or coef.size == 0:
-            raise ValueError("coef_ must be rows of numbers")
-        _check_finite(coef_=coef, intercept_=model.intercept_)
-        if np.size(model.intercept_) not in (1, coef.size // coef.shape[-1]):
-            raise ValueError("intercept_ must be one number for each row of coef_")
-        if model.n_features_in_ != coef.shape[-1]:
-            raise ValueError(
-                f"there are {coef.shape[-1]} coefficients for another number of features"
-            )
-    for term in vars(model).get("terms_", ()):
-        _check_finite(values=term.values, intercept_=model.intercept_)
-        if term.values.shape != (*(axis.size for axis in term.axes), *model.intercept_.shape):
-            raise ValueError("a term must have a value for each of its slots")
-        for axis in term.axes:
-            if axis.column < 0 or model.is_categorical_[axis.column] != (axis.edges is None):
-                raise ValueError("a term takes a column for what it is not")
-            if axis.edges is not None and not np.all(axis.edges[1:] >= axis.edges[:-1]):
-                raise ValueError("the edges of a term must ascend")
+def check_part(part: T) -> T:
+    """Return a record, or raise if its constructor let through what no fit makes."""
+    if isinstance(part, NumberFields):
+        is_named = part.names is None or len(part.names) == part.width
+        _require(0 <= part.width <= MAX_FEATURES and is_named, "the number of features is wrong")
+    elif isinstance(part, Op):
+        are_values = all(isinstance(arg, Value | numbers.Real) for arg in part.args)
+        _require(part.name in OPERATIONS and are_values, "an operation is unknown")
+    elif isinstance(part, Column):
+        _require(part.place >= 0, "a term reads a column that is not there")
+    elif isinstance(part, Axis) and part.edges is not None:
+        ascends = part.edges.ndim == 1 and np.all(part.edges[1:] >= part.edges[:-1])
+        _require(ascends, "the edges of a term must ascend")
+    elif isinstance(part, Term):
+        fits = part.axes and part.values.shape[:-1] == tuple(axis.size for axis in part.axes)
+        _require(fits, "a term must have a value for each of its slots")
+        _require(part.values.dtype.kind == "f", "a term must hold numbers")
+    elif isinstance(part, Linear):
+        check_finite(coef_=part.coef)
+        fits = part.coef.ndim == 2 and part.coef.shape[1] == len(part.inputs)
+        _require(
+            fits, f"there are {part.coef.shape[-1]} coefficients for another number of features"
+        )
+    elif isinstance(part, Model):
+        _check_model(part)
+    return part
 
 
-def _check_finite(**arrays: Any) -> None:
+def check_finite(**arrays: Any) -> None:
     for name, values in arrays.items():
-        if np.asarray(values).dtype.kind != "f" or not np.isfinite(values).all():
-            raise ValueError(f"{name} must hold finite numbers")
+        is_finite = np.asarray(values).dtype.kind == "f" and np.isfinite(values).all()
+        _require(is_finite, f"{name} must hold finite numbers")
 
 
-def _check_attributes(estimator: Any) -> None:
-    names = getattr(estimator, "feature_names_in_", None)
-    if names is not None and not (
-        isinstance(names, np.ndarray)
-        and names.shape == (estimator.n_features_in_,)
-        and all(isinstance(name, str) for name in names)
-    ):
-        raise ValueError("feature_names_in_ must hold one text a feature")
-    if not type(estimator).__module__.startswith("structperf."):
-        return
-    if hasattr(estimator, "loss") and not isinstance(estimator.loss_, Measure):
-        raise ValueError("loss_ must be a measure")
-    if np.isnan(np.asarray(getattr(estimator, "threshold_", 0.0))).any():
-        raise ValueError("threshold_ must be a number")
-    if is_classifier(estimator):
-        classes = estimator.classes_
-        if not isinstance(classes, np.ndarray) or len(set(classes.tolist())) < classes.size:
-            raise ValueError("classes_ must hold distinct labels")
-        if getattr(estimator, "pos_label_", None) not in [None, *classes.tolist()]:
-            raise ValueError("pos_label_ must be one of classes_")
+def _check_model(model: Model) -> None:
+    check_finite(intercept_=model.intercept)
+    _require(model.intercept.ndim == 1 and model.intercept.size, "intercept_ must be a vector")
+    labels, schema = model.labels, model.schema
+    ranks = model.task == "ranking"
+    _require(ranks == (model.rule is None) == (labels is None), "only a classifier has a rule")
+    if labels is not None:
+        is_distinct = labels.ndim == 1 and len(set(labels.tolist())) == labels.size
+        _require(is_distinct and (model.task != "binary" or labels.size == 2), "labels repeat")
+    places = [
+        term.inputs for term in model.terms if isinstance(getattr(term, "inputs", ()), np.ndarray)
+    ]
+    places = np.concatenate([model.used, *places])
+    is_within = places.dtype.kind == "i" and np.all((places >= 0) & (places < len(schema)))
+    _require(is_within, "a term reads a column that is not there")
+    scores = np.zeros((2, model.intercept.size))
+    if model.opaque is None:
+        coded = () if isinstance(schema.fields, NumberFields) else schema.fields
+        missing = Codes(np.full(2, -1), np.empty(0, object))
+        values = {j: missing for j, field in enumerate(coded) if field.is_coded}
+        batch = Batch(Columns(schema, 2, values, np.ones((2, len(schema)))))
+        for term in model.terms:
+            _require(term.scores(batch).shape == scores.shape, "a term has other outputs")
+    keywords: dict[str, Any] = dict.fromkeys(model.needs, np.ones(2))
+    if (groups := getattr(model.rule, "groups", None)) is not None:
+        keywords["sensitive_features"] = groups[[0, -1]]
+    shape = (2,) if labels is None or model.task == "binary" else (2, labels.size)
+    margins = model.margins(scores, **keywords)
+    _require(margins.shape == shape and not np.isnan(margins).any(), "a row gets no score")
+    if model.calibration is not None or model.reported == "probability":
+        found = model.probabilities(scores + 0.5)
+        _require(found.shape == scores.shape and np.isfinite(found).all(), "no probability")
+
+
+def _require(condition: Any, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)
+
+
+class _Names(dict[str, Any]):
+    """A module's names. One that it imports only for the type checker stands for any type."""
+
+    def __missing__(self, name: str) -> Any:
+        return getattr(builtins, name, Any)
+
+
+@cache
+def _field_tests(cls: type) -> dict[str, Callable[[Any], bool]]:
+    own = types.SimpleNamespace(__annotations__={})
+    for base in reversed(cls.__mro__):
+        own.__annotations__ |= vars(base).get("__annotations__", {})
+    own.__annotations__ = {n: a for n, a in own.__annotations__.items() if "ClassVar" not in str(a)}
+    hints = typing.get_type_hints(own, {}, _Names(vars(sys.modules[cls.__module__])))
+    return {name: _test_for(hint) for name, hint in hints.items()}
+
+
+def _test_for(hint: Any) -> Callable[[Any], bool]:
+    """Return a function that says whether a value has the annotated type."""
+    origin, parts = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (types.UnionType, typing.Union):
+        options = list(map(_test_for, parts))
+        return lambda value: any(test(value) for test in options)
+    if origin is typing.Literal:
+        return lambda value: value in parts
+    if origin is list or parts[1:] == (...,):
+        test = _test_for(parts[0])
+        return lambda value: isinstance(value, origin) and all(map(test, value))
+    if origin is dict:
+        test = _test_for(parts[1])
+        return lambda value: isinstance(value, dict) and all(map(test, value.values()))
+    kind = origin or hint
+    if hint is Any or not isinstance(kind, type) or getattr(kind, "_is_protocol", False):
+        return lambda value: True
+    kinds = (kind, _ALSO.get(kind, kind))
+    return lambda value: isinstance(value, kinds)

@@ -181,7 +181,7 @@ def test_stored_samples_of_version_1_still_load(name):
 @pytest.mark.parametrize(
     "old, new, message",
     [
-        ('"version": 1', '"version": 3', "format version 3.*upgrade"),
+        ('"version": 1', '"version": 4', "format version 4.*upgrade"),
         ('"version": 1', '"version": "1"', "damaged"),
         ('"type": "StructSVC"', '"type": "os.system"', "not a class that a model file can hold"),
         ('"n_iter_"', '"predict"', "not the name of a fitted attribute"),
