@@ -56,6 +56,7 @@ _RECORDS = {
         "model.provenance.Provenance",
         "measure estimator rows=n_rows label_shares held_out",
     ),
+    "score_profile": ("model.score_profile.ScoreProfile", "outputs flagged column_means"),
     "held_out_limit": ("decisions.rules.HeldOutLimit", "limit value low high met"),
     "at_least": ("constraints.AtLeast", "measure level"),
     "at_most": ("constraints.AtMost", "measure level"),

@@ -32,8 +32,8 @@ from structperf import (
 )
 from structperf.losses.tasks import for_task, serves
 from structperf.store.classes import public_estimators
-from structperf.store.decode import decode
-from structperf.store.encode import encode
+from structperf.store.decode import Decoder
+from structperf.store.encode import Encoder
 from structperf.store.inputs import input_columns
 from structperf.surrogates.auto import Auto
 from tests.messy import CITIES, GRADES, NEW, NUMBERS, TEXTS, X, Y
@@ -81,7 +81,7 @@ def test_every_measure_comes_back():
     tasks = ("binary", "classes", "labels")
     measures += [for_task(m, task)[0] for m in measures for task in tasks if serves(m, task)]
     for measure in measures:
-        assert decode(json.loads(json.dumps(encode(measure, "loss")))) == measure
+        assert Decoder()(json.loads(json.dumps(Encoder()(measure, "loss")))) == measure
 
 
 def encoded(encoder, numbers=None):
