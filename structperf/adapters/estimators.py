@@ -21,6 +21,7 @@ from sklearn.utils.validation import check_is_fitted
 from structperf.adapters.features import Inexpressible, Substitution, features_of, refuse
 from structperf.adapters.inputs import active_steps, column_names, schema_of, wrapped
 from structperf.adapters.opaque import Opaque, Transformed
+from structperf.adapters.profiles import traced_back, with_profiles_of
 from structperf.adapters.steps import transformed
 from structperf.adapters.wrappers import in_margins, mirrored, opened, stacked
 from structperf.decisions.calibration import Calibration
@@ -45,22 +46,26 @@ def as_model(estimator: Any) -> Model:
     check_is_fitted(estimator)
     if hasattr(estimator, "transform") and not hasattr(estimator, "predict"):
         raise ValueError(f"this {type(estimator).__name__} transforms rows, but does not predict")
-    is_ours = type(estimator).__module__.startswith("structperf.") and "model_" in vars(estimator)
+    if type(estimator).__module__.startswith("structperf.") and "model_" in vars(estimator):
+        return unwrapped(estimator.model_)
     # Only the very class is known, as a subclass may do anything.
-    adapter = _own if is_ours else ADAPTERS.get(type(estimator))
+    adapter = ADAPTERS.get(type(estimator))
     if adapter is None and hasattr(estimator, "best_estimator_"):
         return as_model(estimator.best_estimator_)
     with suppress(Inexpressible):
         return (adapter or _opaque)(estimator)
-    return estimator.model_ if is_ours else _opaque(estimator)  # type: ignore[no-any-return]
+    return _opaque(estimator)
 
 
-def _own(estimator: Any) -> Model:
-    model: Model = estimator.model_
+def unwrapped(model: Model) -> Model:
+    """Return a wrapper's model with its estimator's terms, if those can be read."""
     if not isinstance(model.opaque, Opaque):
         return model
-    inner = as_model(model.opaque.estimator)
-    return model if isinstance(inner.opaque, Opaque) else opened(model, inner)
+    with suppress(ValueError):  # also that of an estimator which only scores, and does not predict
+        inner = as_model(model.opaque.estimator)
+        if not isinstance(inner.opaque, Opaque):
+            return opened(model, with_profiles_of(model.schema, inner))
+    return model
 
 
 def _pipeline(pipeline: Pipeline) -> Model:
@@ -80,7 +85,8 @@ def _pipeline(pipeline: Pipeline) -> Model:
         head = Pipeline([(str(at), step) for at, step in enumerate(steps)])
         term = Transformed(head, len(schema), model, str(error))
         return replace(model, schema=schema, terms=(term,))
-    return replace(model, schema=schema, terms=total.terms, intercept=total.intercept)
+    model = traced_back(model, features, schema)
+    return replace(model, terms=total.terms, intercept=total.intercept)
 
 
 def linear_model_of(estimator: Any) -> Model:
@@ -145,6 +151,7 @@ def per_label_model(estimator: Any) -> Model:
 def _sorted(estimator: Any) -> Model:
     """Return the margins of a binary classifier, high for ``classes_[1]``."""
     model = in_margins(as_model(estimator))
+    model = replace(model, provenance=replace(model.provenance, scores=None))  # they may change
     assert model.labels is not None
     return model if model.labels[1] == estimator.classes_[1] else mirrored(model)
 

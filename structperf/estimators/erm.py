@@ -112,7 +112,7 @@ class ERMClassifier(Classifier):
         (schema, X), outcome = read_matrix(X), read_two_classes(self, y, sample_weight)
         positive, weight = outcome.target.y, outcome.target.weight_or_ones
         check_consistent_length(X, positive)
-        warn_of_leakage(Columns(schema, positive.size, {}, X), outcome.target)
+        warn_of_leakage(columns := Columns(schema, positive.size, {}, X), outcome.target)
         X = X.astype(np.float64, copy=False)
         if not weight.all():
             kept = np.flatnonzero(weight)
@@ -133,7 +133,7 @@ class ERMClassifier(Classifier):
         outcome = replace(outcome, measure=self._measure())
         terms, calibration = block(schema, found.coef), self._calibration(cost)
         model = outcome.model(self, schema, terms, found.intercept, calibration)
-        return self._keep(model, cost_=cost, n_iter_=found.n_iter)
+        return self._keep(outcome.profiled(model, columns), cost_=cost, n_iter_=found.n_iter)
 
     @property
     def predict_proba(self) -> Callable[[Matrix], Floats]:

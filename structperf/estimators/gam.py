@@ -30,6 +30,7 @@ from structperf.estimators.outcome import (
 from structperf.estimators.trainer import Fitted, Trainer
 from structperf.losses.base import Measure
 from structperf.losses.target import Target
+from structperf.model.advice import warn_of_columns
 from structperf.model.columns import Columns
 from structperf.model.schema import Schema
 from structperf.model.terms import Term
@@ -53,6 +54,7 @@ def read_columns(estimator: Any, X: Matrix, outcome: Outcome) -> Columns:
         check_consistent_length(X, outcome.target.y)
     columns = Schema.infer(X, categorical=given, weight=outcome.target.weight).read(X, check=False)
     check_consistent_length(range(columns.n_rows), outcome.target.y)
+    warn_of_columns(columns, outcome.target.time is not None)
     return columns
 
 
@@ -218,7 +220,7 @@ class StructGAM(Classifier):
 
         with blas_threads_for(0):  # the products are one term wide
             fitted = trainer.within_limits(trainer.task(outcome), outcome, fit)
-        return self._keep(fitted.model, **fitted.facts)
+        return self._keep(outcome.profiled(fitted.model, columns), **fitted.facts)
 
     def predict_proba(self, X: Matrix) -> Floats:
         """Return calibrated probabilities: one for each of ``classes_``, or for each label.

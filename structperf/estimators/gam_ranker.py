@@ -91,6 +91,7 @@ class StructGAMRanker(Ranker):
             fit, facts = trainer.train(problem, Penalty(signs=design.bounds), previous)
             terms = design.terms(fit.w[None], columns.names)[0]
         model = outcome.model(self, schema_for(terms, columns.schema), terms, 0.0)
+        model = outcome.profiled(model, columns)
         return self._keep(model, **facts, n_queries_=problem.n_queries, by_query_=qid is not None)
 
     def __sklearn_tags__(self) -> Tags:

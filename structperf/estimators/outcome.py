@@ -37,6 +37,7 @@ from structperf.model.leakage import warn_of_leakage
 from structperf.model.model import Model
 from structperf.model.provenance import Provenance
 from structperf.model.schema import Schema
+from structperf.model.score_profile import with_score_profile
 from structperf.training import as_trained
 
 _MAX_GROUPS = 1000  # parity compares every pair of them
@@ -151,6 +152,24 @@ class Outcome:
         intercept = np.array(intercept, dtype=np.float64, ndmin=1)
         decides = calibration, rule or self.rule(), self.labels, self.task
         return Model(schema, tuple(terms), intercept, *decides, provenance)
+
+    def profiled(
+        self, model: Model, X: Matrix, rows: Any = slice(None), scores: Floats | None = None
+    ) -> Model:
+        """Return a finished model with the record that a check for drift needs.
+
+        X holds the training rows, if they are in memory. ``scores`` are those of some ``rows``.
+        """
+        if X is None and scores is None:
+            return model
+        target, beside = self.target, dict[str, Any]()
+        if target.money is not None:
+            beside = {"amount": target.money.amount, "cost": target.money.cost}
+        if self.group_names is not None:
+            beside["sensitive_features"] = self.group_names[target.sensitive]
+        beside["weight"] = target.weight
+        beside = {name: x[rows] for name, x in beside.items() if x is not None}
+        return with_score_profile(model, X, scores=scores, **beside)
 
     def rule(self, cut: float | None = None) -> Rule | None:
         """Return the rule of a model whose intercepts hold its offsets; money has a ``cut``."""

@@ -147,20 +147,21 @@ class StructRanker(Ranker):
         """Train. ``qid`` is one value a row, in any order; without it the rows are one list."""
         trainer = self._trainer()
         X, groups, time = without_columns(X, groups, time)
+        columns = None
         if is_collection(X):
             schema, outcome, problem = self._dask_problem(trainer.loss, X, y, qid, groups, time)
         else:
             schema, X = read_matrix(X)
             outcome = read_grades(self, trainer.loss, y, qid).with_sampling(groups, time)
             check_consistent_length(X, outcome.target.y)
-            outcome = outcome.with_evidence(Columns(schema, X.shape[0], {}, X))
+            outcome = outcome.with_evidence(columns := Columns(schema, X.shape[0], {}, X))
             target = outcome.target
             rows = Block(X, target.y, queries=target.queries, n_threads=trainer.n_threads)
             problem = MemoryProblem(rows, trainer.loss, False, target)
         warm = trainer.warm_model(len(schema))
         previous = None if warm is None else Fit("", warm.terms[0].coef[0])
         fit, facts = trainer.train(problem, trainer.penalty(schema), previous)
-        model = outcome.model(self, schema, block(schema, fit.w), 0.0)
+        model = outcome.profiled(outcome.model(self, schema, block(schema, fit.w), 0.0), columns)
         return self._keep(model, **facts, n_queries_=problem.n_queries, by_query_=qid is not None)
 
     @available_if(can_stream)

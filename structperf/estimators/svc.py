@@ -50,8 +50,10 @@ class StructSVC(Classifier):
     ----------
     loss : str or Loss, default="f1"
         The measure: a name from :func:`available_losses`, or a loss from :func:`get_loss`.
-    C : float, default=1.0
-        The weight of the risk in J(w) = ½‖w‖² + C·n·R(w). 1 suits standardised features.
+    C : float or "scale", default="scale"
+        The weight of the risk in J(w) = ½‖w‖² + C·n·R(w). "scale" is 1, which suits standardised
+        features, but up to 10 for wide rows that are short vectors, as those of tf-idf are. It is
+        1 for a convex surrogate and in ``partial_fit``. ``C_`` is the value that was used.
     solver : {"one_slack", "cutting_plane", "pegasos"}, a plugin's name or a function
         Minimises the convex problems of the hinge and ramp surrogates.
     surrogate : {"auto", "hinge", "ramp", "smooth"}, a plugin's name or a Surrogate
@@ -117,7 +119,7 @@ class StructSVC(Classifier):
     def __init__(
         self,
         loss: str | Measure = "f1",
-        C: float = 1.0,
+        C: float | str = "scale",
         solver: str | Solver = "one_slack",
         surrogate: str | Surrogate = "auto",
         fit_intercept: bool = True,
@@ -179,7 +181,7 @@ class StructSVC(Classifier):
         trainer = Trainer(self)
         columns = sample_weight, amount, cost, groups, time, sensitive_features
         fitted = fit_linear(trainer, *linear_problem(trainer, X, y, *columns))
-        return self._keep(fitted.model, **fitted.facts)
+        return self._keep(fitted.model, **fitted.facts, C_=trainer.C)
 
     @available_if(can_stream)
     def partial_fit(
@@ -272,6 +274,7 @@ def linear_problem(
 
 def fit_linear(trainer: Trainer, schema: Schema, outcome: Outcome, task: Task, rows: Any) -> Fitted:
     """Train a linear classifier on what :func:`linear_problem` returned."""
+    trainer.scale_C(rows)
     penalty, warm = trainer.penalty(schema), trainer.warm_model(len(schema))
 
     def fit(task: Task, some: Indices | None) -> Fitted:
@@ -284,4 +287,7 @@ def fit_linear(trainer: Trainer, schema: Schema, outcome: Outcome, task: Task, r
         model = outcome.model(trainer.estimator, schema, terms, intercept, rule=rule)
         return Fitted(model, facts, lambda: rows.scores(np.append(coef, intercept)))
 
-    return trainer.within_limits(task, outcome, fit)
+    fitted, columns = trainer.within_limits(task, outcome, fit), None
+    if isinstance(rows, MemoryProblem):
+        columns = Columns(schema, rows.n_rows, {}, rows.block.X)
+    return fitted._replace(model=outcome.profiled(fitted.model, columns))

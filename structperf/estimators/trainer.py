@@ -12,6 +12,7 @@ import numpy as np
 from joblib import effective_n_jobs
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
+from sklearn.utils.extmath import row_norms
 
 from structperf._threads import blas_threads_for
 from structperf._typing import Floats, Indices, Matrix
@@ -36,6 +37,9 @@ from structperf.streaming.stream import Stream
 from structperf.surrogates import Fit, train
 from structperf.surrogates.registry import get_surrogate
 from structperf.training import Task, task_for
+
+# C = 1 suits rows of this squared length or more. Among fewer columns it hardly matters.
+_SQUARED_LENGTH, _WIDE = 10.0, 100
 
 
 class Fitted(NamedTuple):
@@ -62,7 +66,9 @@ class Trainer:
     def __init__(
         self, estimator: Any, Cs: Sequence[Any] = (), surrogates: Sequence[Any] = ()
     ) -> None:
-        Cs, surrogates = Cs or [estimator.C], surrogates or [estimator.surrogate]
+        self._scales_C = not Cs and isinstance(estimator.C, str) and estimator.C == "scale"
+        Cs = Cs or [1.0 if self._scales_C else estimator.C]
+        surrogates = surrogates or [estimator.surrogate]
         for C in Cs:
             check_number("C", C, 0, closed="(]")
         for surrogate in surrogates:
@@ -78,6 +84,14 @@ class Trainer:
         self.fit_intercept = getattr(estimator, "fit_intercept", True)
         given = (getattr(estimator, name, None) for name in ("constraints", "confidence"))
         self.limits = Limits(*given)
+
+    def scale_C(self, problem: DataProblem) -> None:
+        """Settle C="scale": short rows need large weights, which C = 1 would shrink too far."""
+        refines = get_surrogate(self.surrogate).has_start
+        if self._scales_C and refines and problem.n_columns >= _WIDE:
+            squares, weight = problem.total(_squared_lengths)
+            ratio = _SQUARED_LENGTH * weight / max(squares, weight)
+            self.C = max(float(f"{ratio:.2g}"), 1.0)
 
     def seed(self) -> int:
         return int(check_random_state(self.estimator.random_state).randint(2**31 - 1))
@@ -188,6 +202,13 @@ class Trainer:
 
     def _purpose(self, feed: type) -> tuple[Any, Any, bool]:
         return self.estimator.loss, self.surrogate, feed is ClassFeed and self.fit_intercept
+
+
+def _squared_lengths(block: Block) -> Floats:
+    """Return the weighted sum of the rows' squared lengths, and that of the weights."""
+    squares = row_norms(block.X, squared=True)
+    weight = np.ones(squares.size) if block.weight is None else block.weight
+    return np.array([weight @ squares, weight.sum()])
 
 
 def _facts(surrogate: str, objective: float, gap: float, n_iter: int, history: Any) -> Any:

@@ -18,6 +18,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from structperf._typing import Array, Floats, Indices, Matrix
+from structperf.adapters.estimators import unwrapped
 from structperf.adapters.inputs import schema_of
 from structperf.adapters.opaque import Opaque
 from structperf.decisions.calibration import Calibration
@@ -60,6 +61,7 @@ class Wrapped:
 
     X: Matrix
     outcome: Outcome
+    _held_out: tuple[Indices, Floats] | None = None  # the last result of ``held_out``
 
     def __init__(self, wrapper: Any, estimator: Any, prefers_probabilities: bool = False) -> None:
         self.wrapper, self.estimator, self.cv = wrapper, estimator, wrapper.cv
@@ -171,7 +173,8 @@ class Wrapped:
                 parts = Parallel(self.wrapper.n_jobs)(
                     delayed(self._score_split)(target, *split) for split in splits
                 )
-                return np.concatenate([test for _, test in splits]), np.concatenate(parts)
+                self._held_out = np.concatenate([test for _, test in splits]), np.concatenate(parts)
+                return self._held_out
             warnings.warn(
                 "one class has too few rows or groups to be both trained on and held out, "
                 "so the scores of the training rows are used, which is optimistic",
@@ -182,7 +185,16 @@ class Wrapped:
     def model(self, scorer: Opaque, calibration: Calibration | None, rule: Rule) -> Model:
         """Return the wrapper's model."""
         schema, zeros = self._schema(scorer), np.zeros(np.size(scorer.outputs))
-        return self.outcome.model(self.wrapper, schema, [scorer], zeros, calibration, rule)
+        model = self.outcome.model(self.wrapper, schema, [scorer], zeros, calibration, rule)
+        if (readable := unwrapped(model)).opaque is None:
+            found = self.outcome.profiled(readable, self.X)
+            # The wrapper checks new rows, unless the estimator does.
+            schema = schema if readable.schema.reference.places else found.schema
+            return replace(model, schema=schema, provenance=found.provenance)
+        if self._held_out is None or readable is not model:
+            return replace(model, provenance=self.outcome.profiled(readable, self.X).provenance)
+        rows, scores = self._held_out
+        return self.outcome.profiled(model, None, rows, scores.reshape(rows.size, -1))
 
     def _schema(self, scorer: Opaque) -> Schema:
         """Describe the training rows, unless the estimator has done so and checks new ones."""

@@ -12,6 +12,7 @@ from structperf.model.columns import Columns
 from structperf.model.fields import NumberFields
 from structperf.model.inference import are_distinct_integers
 from structperf.model.profile import FEW
+from structperf.model.schema import warn
 
 _MAX_ROWS, _MAX_CELLS = 20_000, 1_000_000
 _MIN_ROWS_OF_A_CODE, _MAX_CODES, _MIN_ORDINARY, _MAX_GRADES = 5, 4, 5, 12
@@ -43,6 +44,12 @@ def column_advice(columns: Columns, has_time: bool = False) -> list[str]:
             "special_values= (--special) gives such codes effects of their own"
         )
     return remarks
+
+
+def warn_of_columns(columns: Columns, has_time: bool = False) -> None:
+    """Give a Python caller the :func:`column_advice`."""
+    for remark in column_advice(columns, has_time):
+        warn(remark)
 
 
 def _listed(codes: list[float]) -> str:

@@ -111,6 +111,9 @@ def factorize(column: cells.Cells) -> tuple[Indices, list[Category]]:
     """Return each row's index into the distinct :func:`plain` values, or −1 for a null."""
     if len(column) == 1 and type(column[0]) is str:
         return np.zeros(1, dtype=np.intp), [column[0]]
+    if len(column) == 1 and isinstance(column[0], int | float | np.number):
+        is_null = bool(column[0] != column[0])
+        return np.full(1, -is_null), [] if is_null else [plain(column[0])]
     codes, values = cells.factorize(column)
     return codes, list(map(plain, values if values.dtype.kind in "mM" else values.tolist()))
 

@@ -98,6 +98,8 @@ def is_duration(text: str) -> bool:
 
 def to_seconds(column: Cells, name: str) -> Floats:
     """Return dates as seconds since 1970, in UTC unless they name a zone. Numbers are seconds."""
+    if len(column) == 1 and type(column[0]) is pd.Timestamp:
+        return column[0].to_datetime64().astype("M8[us]").view(np.int64)[None] / 1e6
     if stored_as(column) not in ("text", "category"):
         return to_numbers(column, name)
     codes, texts = distinct(column)

@@ -47,6 +47,10 @@ class Columns(Sequence[Column]):
         """Whether the rows came as one matrix of numbers, which :meth:`matrix` does not copy."""
         return self._numbers is not None
 
+    @property
+    def is_sparse(self) -> bool:
+        return is_sparse(self._numbers)
+
     def __len__(self) -> int:
         return len(self.schema)
 

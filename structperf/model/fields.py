@@ -26,7 +26,8 @@ from structperf.model.profile import Profile
 Kind: TypeAlias = Literal["number", "category", "flag", "date", "text", "ignored"]
 
 # A category this common names no individual, and has its own bin in a check for drift.
-_COMMON_SHARE, _COMMON_ROWS = 0.02, 20
+COMMON_SHARE, COMMON_ROWS = 0.02, 20
+_FIRST = np.zeros(1, dtype=np.intp)
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,8 @@ class Field:
 
     def read(self, column: cells.Cells) -> Floats | Codes:
         """Return raw cells as doubles, or as codes in which known categories have their names."""
+        if len(column) == 1 and type(cell := column[0]) is str and cell in self.known:
+            return Codes(_FIRST, np.array([cell], dtype=object), self.matching)
         if self.kind == "date":
             return cells.to_seconds(column, self.name)
         if not self.is_coded:
@@ -127,7 +130,7 @@ class Field:
         kept[:n] |= np.array([cells.is_missing(str(c)) for c in self.categories], dtype=bool)
         profile = self.profile
         if profile is not None:
-            least = max(_COMMON_SHARE, _COMMON_ROWS / profile.n_rows)
+            least = max(COMMON_SHARE, COMMON_ROWS / profile.n_rows)
             kept[:n] |= np.array(profile.unweighted or profile.shares)[:n] >= least
             n_kept = int(kept[:n].sum())
             slots = np.where(kept[:n], np.cumsum(kept[:n]) - 1, n_kept)
@@ -138,14 +141,20 @@ class Field:
 
 @dataclass(frozen=True)
 class NumberFields(Sequence[Field]):
-    """The fields of a matrix of numbers, made on demand, as it may have millions of columns."""
+    """The fields of a matrix of numbers, made on demand, as it may have millions of columns.
+
+    Any ``profiles`` serve a check for drift, but new rows draw no warning: a matrix is often what
+    other steps have made of a table, whose columns could not be named.
+    """
 
     width: int
     names: tuple[str, ...] | None = None
+    profiles: tuple[Profile | None, ...] | None = None
 
     def __len__(self) -> int:
         return self.width
 
     def __getitem__(self, j: Any) -> Any:
         j = range(self.width)[j]
-        return Field(f"x{j}" if self.names is None else self.names[j])
+        name = f"x{j}" if self.names is None else self.names[j]
+        return Field(name, profile=None if self.profiles is None else self.profiles[j])

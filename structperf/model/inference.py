@@ -16,14 +16,12 @@ from structperf.io.errors import CellError, Report, quote
 from structperf.model import cells
 from structperf.model.categories import Category, Matching, factorize, merge_key, plain
 from structperf.model.fields import Field, Kind, NumberFields
-from structperf.model.profile import FEW, Profile, number_profiles, sample_rows
+from structperf.model.profile import FEW, Profile, number_profiles, number_rows
 from structperf.model.raw import RawTable, is_sparse
 
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|key|no|nr|num|number|index|idx|uid|ref)$|^id[\W_])|[a-z](Id|ID)$"
 )
-# Numbers are profiled on a sample of the rows, which is smaller in a wide table.
-_MAX_ROWS, _MIN_ROWS, _MAX_CELLS = 10_000, 1000, 500_000
 # An array that is wider than this is not a table that anyone checks column by column.
 _MAX_PROFILED_WIDTH = 1000
 # Text with more distinct numbers than this is unlikely to be codes.
@@ -58,8 +56,7 @@ def infer_fields(
         if not (weight > 0).all() and (weight > 0).any():
             weight = weight[rows := np.flatnonzero(weight > 0)]
         weight = None if weight.min() == weight.max() else weight
-    size = int(np.clip(_MAX_CELLS // table.width, _MIN_ROWS, _MAX_ROWS))
-    sample = sample_rows(table.n_rows if isinstance(rows, slice) else rows.size, size)
+    sample = number_rows(table.n_rows if isinstance(rows, slice) else rows.size, table.width)
     fields, numbers = [], {}
     for j, name in enumerate(names):
         if declared.get(j) == "ignored":

@@ -58,10 +58,18 @@ class Mismatches:
 
     A rate is held against a column only if it is well above that of training, and by more than
     chance allows. With ``strict``, so is any unseen category, empty cell or far value where
-    training gave no sign of one.
+    training gave no sign of one. With ``min_share``, fewer rows than that are never a finding, and
+    what training never saw needs as much evidence as anything else.
     """
 
-    def __init__(self, schema: Schema, used: Iterable[int] | None = None, strict: bool = False):
+    def __init__(
+        self,
+        schema: Schema,
+        used: Iterable[int] | None = None,
+        strict: bool = False,
+        min_share: float = 0.0,
+    ) -> None:
+        self._min_share = min_share
         self._fields, self._strict, known = schema.fields, strict, schema.reference
         self._coded, self._numbers, self._spans = known.coded, known.numbers, known.spans
         self._special = schema.special_values
@@ -188,13 +196,13 @@ class Mismatches:
         """Whether k of n rows are clearly more than the ``usual`` share, by a G-test."""
         if self._strict and not usual:
             return True
-        if not profile.n_rows:
+        if not profile.n_rows or k < self._min_share * n:
             return False
         if k * (1 - usual) <= _MIN_ODDS_RATIO * usual * (n - k):
             return False
         pooled = (k + usual * profile.n_rows) / (n + profile.n_rows)
         evidence = n * _divergence(k / n, pooled) + profile.n_rows * _divergence(usual, pooled)
-        return evidence > (_EVIDENCE if usual else of_new)
+        return evidence > (_EVIDENCE if usual or self._min_share else of_new)
 
 
 def _share(profile: Profile, slot: int) -> float:

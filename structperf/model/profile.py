@@ -14,6 +14,7 @@ FEW = 10
 _MAX_BINS, _MIN_ROWS_PER_BIN = 10, 20
 # An edge may move by this part of a bin's rows to reach a round number.
 _EDGE_SLACK = 0.3
+_MAX_ROWS, _MIN_ROWS, _MAX_CELLS = 10_000, 1000, 500_000
 _GOLDEN = 0.6180339887498949
 
 
@@ -81,6 +82,11 @@ def sample_rows(n_rows: int, size: int, weight: Floats | None = None) -> Indices
         ends = np.arange(size + 1) * n_rows // size
         rows = ends[:-1] + (np.arange(size) * _GOLDEN % 1 * np.diff(ends)).astype(np.intp)
     return rows if kept is None else kept[rows]
+
+
+def number_rows(n_rows: int, n_columns: int, weight: Floats | None = None) -> Indices:
+    """Return the rows on which numbers are profiled: a sample, which is smaller in a wide table."""
+    return sample_rows(n_rows, int(np.clip(_MAX_CELLS // n_columns, _MIN_ROWS, _MAX_ROWS)), weight)
 
 
 def _shares(counts: Array) -> tuple[float, ...]:

@@ -62,6 +62,9 @@ class RawTable:
         is_short = self.n_rows <= _FEW_ROWS and self.width <= 4 * len(places) + _FEW_ROWS
         if not (isinstance(self._table, pd.DataFrame) and is_short):
             return None
+        # Quicker still, but of numbers alone it would make doubles, which round long codes.
+        if self.n_rows == 1 and (row := self._table.iloc[0]).dtype == object:
+            return row.to_numpy()[None, places]
         return self._table.to_numpy(dtype=object)[:, places]
 
 

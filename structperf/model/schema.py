@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,11 +18,22 @@ from structperf.model.columns import Columns
 from structperf.model.fields import Field, NumberFields
 from structperf.model.inference import infer_fields
 from structperf.model.mismatch import Mismatches, Reference
+from structperf.model.profile import Profile
 from structperf.model.raw import RawTable, is_sparse
 
 __all__ = ["Field", "Schema", "SchemaWarning"]
 
-_PLAIN_NUMBERS = {float, int, bool, type(None)}
+_PLAIN_NUMBERS = {
+    float,
+    int,
+    bool,
+    type(None),
+    np.float64,
+    np.float32,
+    np.int64,
+    np.int32,
+    np.bool_,
+}
 # So many rows tell whether the numbers of a large table fit.
 _ROWS_CHECKED = 2048
 
@@ -175,6 +186,23 @@ class Schema:
             elif categories and j in categories and field.kind == "category":
                 fields[j] = field.with_categories(categories[j])
         return Schema(fields, self.named)
+
+    def with_profiles(self, profiles: Mapping[int, Profile]) -> Schema:
+        """Return the schema in which the columns at these places have these profiles."""
+        if not profiles:
+            return self
+        if isinstance(self.fields, NumberFields):
+            found = tuple(profiles.get(j, field.profile) for j, field in enumerate(self.fields))
+            return Schema(replace(self.fields, profiles=found), self.named)
+        fields = [replace(f, profile=profiles.get(j, f.profile)) for j, f in enumerate(self.fields)]
+        return Schema(fields, self.named)
+
+    @property
+    def profiled(self) -> list[int]:
+        """The places of the columns that have a profile."""
+        if isinstance(self.fields, NumberFields):
+            return [j for j, profile in enumerate(self.fields.profiles or ()) if profile]
+        return self.reference.places
 
     @cached_property
     def reference(self) -> Reference:

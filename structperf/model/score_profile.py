@@ -10,7 +10,8 @@ import numpy as np
 from structperf._typing import Array, Floats, Matrix
 from structperf.model.columns import Columns
 from structperf.model.expressions import Batch, places_of
-from structperf.model.profile import Profile, number_profiles, sample_rows
+from structperf.model.fields import NumberFields
+from structperf.model.profile import Profile, number_profiles, number_rows, sample_rows
 from structperf.model.terms import Linear
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 _MAX_ROWS, _MIN_ROWS, _MAX_SCORES = 20_000, 2000, 200_000
 # Nobody reads the part of each of more columns than this.
 _MAX_COLUMNS = 10_000
+# A wider matrix holds features that were made from columns, and not columns.
+_MAX_PROFILED = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +54,7 @@ def with_score_profile(
 ) -> Model:
     """Return the model with a record of how it scores its training rows, from a sample of them.
 
+    Its columns get profiles too, unless they have them and there are no weights.
     ``scores`` of shape (rows, outputs) are used in place of its own, and should be out of fold if
     it fits its rows closely. X may then be None. ``keywords`` are those that its rule needs.
     """
@@ -58,6 +62,7 @@ def with_score_profile(
     if scores is None and columns is None:
         scores = model.scores(model.batch(X, check=False))
     n_rows = columns.n_rows if scores is None else len(scores)
+    weight = None if weight is None or weight.min() == weight.max() else weight
     size = int(np.clip(_MAX_SCORES // model.intercept.size, _MIN_ROWS, _MAX_ROWS))
     rows = sample_rows(n_rows, size, weight)
     weights = np.ones((2, rows.size))
@@ -77,7 +82,33 @@ def with_score_profile(
         None if decided is None else weights @ decided,
         None if batch is None else column_sums(model, batch, weights),
     )
-    return replace(model, provenance=replace(model.provenance, scores=profile))
+    schema = model.schema
+    if columns is not None:
+        schema = schema.with_profiles(_column_profiles(model, columns, weight))
+    return replace(model, schema=schema, provenance=replace(model.provenance, scores=profile))
+
+
+def _column_profiles(model: Model, columns: Columns, weight: Floats | None) -> dict[int, Profile]:
+    """Describe the columns in use that have no profile, or that the weights may have changed."""
+    fields = model.schema.fields
+    if isinstance(fields, NumberFields) and (len(fields) > _MAX_PROFILED or columns.is_sparse):
+        return {}
+    places = [
+        j for j in model.schema.needed(model.used) if weight is not None or not fields[j].profile
+    ]
+    found = {}
+    for j in (j for j in places if fields[j].is_coded):
+        slots, known = columns[j].slots(fields[j].categories), fields[j].profile
+        profile = Profile.of_slots(slots, len(fields[j].categories) + 2, weight)
+        once = np.mean(np.bincount(slots)[slots] == 1)
+        found[j] = replace(profile, singletons=max(float(once), known.singletons if known else 0))
+    if numbers := [j for j in places if j not in found]:
+        rows = number_rows(columns.n_rows, len(numbers), weight)
+        block = np.array(columns.take(rows).matrix(numbers).T, dtype=np.float64, order="C")
+        special = [fields[j].special_values for j in numbers]
+        profiles = number_profiles(block, special, None if weight is None else weight[rows])
+        found |= dict(zip(numbers, profiles, strict=True))
+    return found
 
 
 def decisions_by_label(model: Model, scores: Floats, keywords: dict[str, Any]) -> Array | None:

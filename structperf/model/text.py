@@ -18,6 +18,8 @@ from structperf.model.categories import Codes
 # A term of one row says nothing about other rows, and may be a name.
 _MIN_ROWS = 2
 _MAX_TERMS = 1 << 17
+# A text is as long a vector as ten standardised numbers, so that one penalty suits both.
+_LENGTH = 10**0.5
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ def _substrings(text: str, low: int, high: int) -> list[str]:
 class Vocabulary:
     """A feature for each of ``terms``: its frequency in a row times its ``idf``, then normalised.
 
-    The frequency is the count, 1 + log(count), or 1.
+    The frequency is the count, 1 + log(count), or 1. Last, all are multiplied by ``scale``.
     """
 
     terms: tuple[str, ...]
@@ -76,6 +78,7 @@ class Vocabulary:
     analyzer: Analyzer = Analyzer()
     frequency: Literal["count", "log", "binary"] = "log"
     norm: Literal["l1", "l2"] | None = "l2"
+    scale: float = 1.0
 
     def __post_init__(self) -> None:
         if self.idf.shape != (len(self.terms),):
@@ -95,7 +98,7 @@ class Vocabulary:
         ranked = sorted((-count, term) for term, count in counts.items() if count >= least)
         terms = sorted(term for _, term in ranked[:_MAX_TERMS])
         frequency = np.array([counts[term] for term in terms], dtype=np.float64)
-        return cls(tuple(terms), 1 + np.log((1 + texts.size) / (1 + frequency)))
+        return cls(tuple(terms), 1 + np.log((1 + texts.size) / (1 + frequency)), scale=_LENGTH)
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -118,7 +121,7 @@ class Vocabulary:
             values /= np.sqrt(np.bincount(rows, values * values))[rows]
         elif self.norm == "l1":
             values /= np.bincount(rows, np.abs(values))[rows]
-        return rows, at, values
+        return rows, at, self.scale * values
 
     def matrix(self, column: Codes) -> Matrix:
         """Return the features as a CSR matrix. A missing text has none."""

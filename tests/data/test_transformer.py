@@ -35,7 +35,7 @@ def test_features():
         "owner=false": ~X.owner,
         "owner=true": X.owner,
     }
-    tfidf = words.transform(X.note.fillna("")).toarray().T
+    tfidf = 10**0.5 * words.transform(X.note.fillna("")).toarray().T
     expected |= dict(zip("note:" + words.get_feature_names_out(), tfidf, strict=True))
     pd.testing.assert_frame_equal(found, pd.DataFrame(expected, dtype=float))
 
