@@ -31,7 +31,7 @@ from structperf.metrics.threshold import threshold_at
 M = TypeVar("M")
 
 # A fold's model is a little worse than the final one, which errs on the safe side.
-N_FOLDS = 3
+N_FOLDS = 2
 _REACH = 0.25  # the share of its flags by which a margin may move a cut that has parity
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 

@@ -38,7 +38,8 @@ from structperf.training.anchored import Anchored
 from structperf.training.base import Model, Task
 from structperf.training.reweighting import can_reweight, reweighted_start
 
-_MOST_ROUNDS = 14  # of new multipliers; two groups need about four, and small groups all of them
+_MAX_ROUNDS = 14  # of new multipliers; two groups need about four, and small groups all of them
+_POOLED_ROUNDS = 2  # where the cut alone can meet the limits; more gain nothing on test rows
 # The multipliers have settled when the limits are met within this much of the measure, or one row.
 _SETTLED = 0.002
 _MAX_PRICE = 0.03  # of a stricter aim, in Δ, over the same search's best within the limits
@@ -162,7 +163,7 @@ class LimitedTask(Task):
         descent = Anchored(rows, settings, start, whole, shift, smooth.effective_rows)
         objective.follow(descent.margins(w := start.w))
         near, monitor = max(_SETTLED, 1 / smooth.rows_per_unit), settings.monitor
-        for round_number in range(1, _MOST_ROUNDS + 1):
+        for round_number in range(1, _MAX_ROUNDS + 1):
             monitor.stage = f"{fit.surrogate} {round_number}"
             w, value, gap = descent.descend(w)
             unsettled = objective.update(descent.margins(w))
@@ -171,6 +172,9 @@ class LimitedTask(Task):
             # Hard counts can make the multipliers swing, so an early round may be the best.
             lost = search.add(found, threshold)
             if warning or (unsettled <= 3 * near and lost <= near):
+                break
+            is_pooled = search.limits and not search.limits.needs_groups
+            if is_pooled and search.best and round_number >= _POOLED_ROUNDS:
                 break
 
     def _with_order(self, rows: DataProblem, objective: Objective) -> Objective:
