@@ -33,6 +33,8 @@ M = TypeVar("M")
 # A fold's model is a little worse than the final one, which errs on the safe side.
 N_FOLDS = 2
 _REACH = 0.25  # the share of its flags by which a margin may move a cut that has parity
+_SHARES = (1, 0.7, 0.35, 0)  # of the margin, at which training aims in turn
+_NOISE = 2.0  # the variance of a measured optimism, at most, over that of the rates
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -147,13 +149,20 @@ class _CrossFit:
         margins = [Margin.at(limit, flagged, 0.5) for limit in self.limits.constraints]
         shifts = [np.nan_to_num(m.limit.rates(m.counts) - m.limit.rates(seen)) for m in margins]
         pairs = list(zip(margins, shifts, strict=True))
-        aims = [[_corrected(*pair, share) for pair in pairs] for share in (1, 0.7, 0.35)]
-        model, scores, cut = self.train(None, replace(self.limits, aims=aims))
+        for overshoots in (True, False):
+            rungs = [[_corrected(*pair, share, overshoots) for pair in pairs] for share in _SHARES]
+            aimed = Limits(rungs[-1], aims=rungs[:-1])
+            try:
+                model, scores, cut = self.train(None, aimed)
+                break
+            except UnmetLimitError:
+                if tuple(rungs[-1]) == self.limits.constraints:
+                    raise
         assert cut is not None
         final = self._scored(scores)
         held_out = self._pooled(folds, final)
         if self.limits.pooled:
-            cut = self._nearest_safe(cut, held_out, final)
+            cut = self._nearest_safe(cut, held_out, final, aimed)
         found = []
         for limit, shift in zip(self.limits.constraints, shifts, strict=True):
             margin = Margin.at(limit, final if limit.needs_groups else held_out, cut)
@@ -161,10 +170,10 @@ class _CrossFit:
             margin.warn_if_narrow(found[-1])
         return model, cut, tuple(found)
 
-    def _nearest_safe(self, cut: float, held_out: Scored, final: Scored) -> float:
+    def _nearest_safe(self, cut: float, held_out: Scored, final: Scored, aimed: Limits) -> float:
         """Move a cut as little as gives the pooled limits their margin and keeps parity."""
         search = self._search(held_out, self.limits.pooled, final)
-        with_parity = self._search(final, self.limits)
+        with_parity = self._search(final, aimed)
         scores = search.cuts.scores
         own = np.append(0, np.searchsorted(-with_parity.cuts.scores, -scores, side="right"))
         allowed = search.allowed & with_parity.allowed[own]
@@ -220,13 +229,21 @@ class _CrossFit:
         return ThresholdSearch(self.measure, rows, self.defaults, limits, also, n_rows)
 
 
-def _corrected(margin: Margin, shift: Floats, share: float) -> Constraint:
-    """Return the limit for the training rows, with this share of its margin and its optimism."""
+def _corrected(margin: Margin, shift: Floats, share: float, overshoots: bool) -> Constraint:
+    """Return the limit for the training rows, with this share of its margin and its optimism.
+
+    It implies the limit as it was given, unless it ``overshoots`` and the optimism is clearly
+    larger than the gap. The training rows must then show a gap the other way.
+    """
     limit = margin.limit
     if not isinstance(limit, Parity):
         optimism = max(float(shift @ limit.pieces(1)[1]), 0.0)
         return limit.tightened(share * (margin.width() + optimism))
-    gap = limit.tightened(share * margin.width()).gap
-    # The limit as it was given must hold on the training rows too.
-    kept = min(1.0, (limit.gap - gap) / (np.ptp(shift) or 1.0))
-    return _ShiftedParity(limit.rate, gap, kept * shift)
+    size, width = float(np.ptp(shift)) or 1.0, margin.width()
+    # James and Stein's shrinkage, with the noise in a range of G rates.
+    noise = _NOISE * np.log2(max(shift.size, 2)) * margin.error(margin.counts) ** 2
+    beyond = max(size - noise / size - width, 0.0) * overshoots
+    if not (share or beyond):
+        return limit
+    kept = min(1.0, (beyond + share * width) / size)
+    return _ShiftedParity(limit.rate, limit.tightened(share * width).gap, kept * shift)
