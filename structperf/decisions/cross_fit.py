@@ -34,7 +34,8 @@ M = TypeVar("M")
 N_FOLDS = 2
 _REACH = 0.25  # the share of its flags by which a margin may move a cut that has parity
 _SHARES = (1, 0.7, 0.35, 0)  # of the margin, at which training aims in turn
-_NOISE = 2.0  # the variance of a measured optimism, at most, over that of the rates
+# An optimism counts from about 2.5 standard errors on. Less overshoots on noise in linear models.
+_NOISE = 6.0
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -190,7 +191,7 @@ class _CrossFit:
         with warnings.catch_warnings():  # the final fit says what there is to say
             warnings.simplefilter("ignore")
             try:
-                _, scores, cut = self.train(train, self.limits)
+                _, scores, cut = self.train(train, replace(self.limits, is_rough=True))
             except UnmetLimitError:
                 _, scores, cut = self.train(train, NO_LIMITS)
         return _Fold(train, test, self._scored(scores), cut)

@@ -63,13 +63,15 @@ def keyword_of(limit: Any) -> tuple[str, float]:
 class Limits:
     """Constraints, and the confidence in them all. Each keyword adds its constraint.
 
-    ``aims`` are for training: stricter forms of the constraints, the strictest first.
+    For training, ``aims`` are stricter forms of the constraints, the strictest first, and
+    ``is_rough`` says that the fit is a fold's, whose multipliers need not settle.
     """
 
     constraints: Sequence[Constraint] = ()
     confidence: float | None = None
     _: KW_ONLY
     aims: Sequence[Sequence[Constraint]] = ()
+    is_rough: bool = False
     max_fpr: InitVar[float | None] = None
     min_recall: InitVar[float | None] = None
     min_precision: InitVar[float | None] = None

@@ -39,7 +39,7 @@ from structperf.training.base import Model, Task
 from structperf.training.reweighting import can_reweight, reweighted_start
 
 _MAX_ROUNDS = 14  # of new multipliers; two groups need about four, and small groups all of them
-_POOLED_ROUNDS = 2  # where the cut alone can meet the limits; more gain nothing on test rows
+_BRIEF_ROUNDS = 2  # where the cut alone can meet the limits, more gain nothing on test rows
 # The multipliers have settled when the limits are met within this much of the measure, or one row.
 _SETTLED = 0.002
 _MAX_PRICE = 0.03  # of a stricter aim, in Δ, over the same search's best within the limits
@@ -157,7 +157,8 @@ class LimitedTask(Task):
         threshold = search.first_threshold(start.w)
         if reweight:
             objective.follow(rows.scores(start.w))
-            start, threshold = reweighted_start(rows, settings, start, objective), 0.0
+            start = reweighted_start(rows, settings, start, objective, search.limits.is_rough)
+            threshold = 0.0
         shift = self._shift(rows, threshold)
         whole = self._with_order(rows, objective)
         descent = Anchored(rows, settings, start, whole, shift, smooth.effective_rows)
@@ -173,8 +174,8 @@ class LimitedTask(Task):
             lost = search.add(found, threshold)
             if warning or (unsettled <= 3 * near and lost <= near):
                 break
-            is_pooled = search.limits and not search.limits.needs_groups
-            if is_pooled and search.best and round_number >= _POOLED_ROUNDS:
+            is_brief = search.limits.is_rough or (search.limits and not search.limits.needs_groups)
+            if is_brief and search.best and round_number >= _BRIEF_ROUNDS:
                 break
 
     def _with_order(self, rows: DataProblem, objective: Objective) -> Objective:

@@ -22,13 +22,13 @@ from structperf.solvers.secants import Secants
 from structperf.surrogates.refinement import Start
 
 # The descent that follows settles the multipliers, so here they need only come near.
-_MOST_ROUNDS, _NEAR = 12, 0.005
+_MAX_ROUNDS, _NEAR = 12, 0.005
 _FIRST_MULTIPLIER = 0.3  # at 1 a limit counts as much as the measure, and may reverse the labels
 _TOL = 1e-4  # of each logistic fit, which leaves the rates well within _NEAR
 # This share of a row's label is replaced by its fitted probability, which has less noise. Test
 # scores are flat from 0.3 to 0.7.
 _SMOOTHING = 0.5
-_FEWEST_ROWS = 30  # of a group; fewer get such weights that they alone would decide the fit
+_MIN_ROWS = 30  # of a group; fewer get such weights that they alone would decide the fit
 
 
 def can_reweight(rows: DataProblem) -> bool:
@@ -36,22 +36,23 @@ def can_reweight(rows: DataProblem) -> bool:
     groups = rows.target.sensitive
     if groups is None or rows.loss.kind != "labels" or rows.loss.needs_amount:
         return False
-    return bool(np.bincount(groups, rows.weight).min() >= _FEWEST_ROWS)
+    return bool(np.bincount(groups, rows.weight).min() >= _MIN_ROWS)
 
 
 def reweighted_start(
-    rows: DataProblem, settings: Settings, start: Start, objective: LimitedObjective
+    rows: DataProblem, settings: Settings, start: Start, objective: LimitedObjective, is_rough: bool
 ) -> Start:
     """Return a fit that nearly meets the limits at a cut of 0, and set their multipliers."""
     label = rows.y + _SMOOTHING * (expit(rows.scores(start.logistic)) - rows.y)
     penalty = settings.penalty.replace(
         l1_ratio=0.0, max_features=None, used=start.penalty.used, n_columns=rows.n_columns
     )
+    tol = 10 * _TOL if is_rough else _TOL
     w, secants, flagged = start.w, Secants(), rows.scores(start.w) > 0
     excess = objective.excess(flagged)
     step = _FIRST_MULTIPLIER / max(excess.max(), _NEAR)
     nearest = np.inf, w, objective.multipliers
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MAX_ROUNDS // 2 if is_rough else _MAX_ROUNDS):
         change = np.maximum(step * excess, -objective.multipliers)
         unsettled = float(np.abs(change).max() / step)
         if unsettled < nearest[0]:
@@ -60,7 +61,7 @@ def reweighted_start(
             break
         objective.multipliers = objective.multipliers + change
         risk = partial(_risk, rows, settings.C * objective.gains(flagged, label))
-        w = minimise(risk, penalty, w, start.preconditioner, _TOL, settings.monitor, secants).w
+        w = minimise(risk, penalty, w, start.preconditioner, tol, settings.monitor, secants).w
         flagged = rows.scores(w) > 0
         before, excess = excess, objective.excess(flagged)
         # The secant's step (Barzilai and Borwein), held near the last as hard counts jump.
