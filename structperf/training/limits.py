@@ -40,6 +40,7 @@ from structperf.training.reweighting import can_reweight, reweighted_start
 
 _MAX_ROUNDS = 14  # of new multipliers; two groups need about four, and small groups all of them
 _BRIEF_ROUNDS = 2  # where the cut alone can meet the limits, more gain nothing on test rows
+_AIMED_ROUNDS = 4  # once an aim is met, as the strictest may be out of reach in hard counts
 # The multipliers have settled when the limits are met within this much of the measure, or one row.
 _SETTLED = 0.002
 _MAX_PRICE = 0.03  # of a stricter aim, in Δ, over the same search's best within the limits
@@ -174,8 +175,7 @@ class LimitedTask(Task):
             lost = search.add(found, threshold)
             if warning or (unsettled <= 3 * near and lost <= near):
                 break
-            is_brief = search.limits.is_rough or (search.limits and not search.limits.needs_groups)
-            if is_brief and search.best and round_number >= _BRIEF_ROUNDS:
+            if search.has_enough(round_number):
                 break
 
     def _with_order(self, rows: DataProblem, objective: Objective) -> Objective:
@@ -224,6 +224,13 @@ class _Search:
             )
         except UnmetLimitError as error:
             return error.threshold
+
+    def has_enough(self, n_rounds: int) -> bool:
+        """Say whether to stop before the multipliers have settled."""
+        limits = self.limits
+        if limits.is_rough or (limits and not limits.needs_groups):
+            return bool(self.best) and n_rounds >= _BRIEF_ROUNDS
+        return len(self.best) > 1 and n_rounds >= _AIMED_ROUNDS
 
     def keeps(self, fit: CutFit) -> bool:
         """Say whether a fit meets the limits at its own threshold."""
