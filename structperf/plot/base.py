@@ -47,6 +47,18 @@ def plain(text: object) -> str:
     return f"\u200b{shown}" if shown.startswith("_") else shown
 
 
+def shortened(text: str, width: int) -> str:
+    """Return text on one line, cut off at a width."""
+    text = " ".join(text.split())
+    return text if len(text) <= width else f"{text[: width - 1]}…"
+
+
+def number(value: float) -> str:
+    """Write a number in full, with its thousands marked."""
+    marks = "," * (abs(value) >= 1e4)  # a year has none
+    return f"{value + 0.0:{marks}.15g}".replace("-", "−")
+
+
 def named(name: str | None, facts: str) -> str:
     """Return a curve's label in the legend."""
     return plain(facts if name is None else f"{name}: {facts}")

@@ -1,46 +1,66 @@
-"""The terms of an additive model, each over its columns' own values."""
+"""A model's terms, each over its columns' own values."""
 
 from __future__ import annotations
 
 import math
+import textwrap
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import EngFormatter, MaxNLocator
-from sklearn.utils.validation import check_is_fitted
+from matplotlib.figure import Figure
 
-from structperf._typing import Floats
-from structperf.additive.terms import Axis, Term
-from structperf.metrics.response import fitted_attribute
+from structperf._typing import Floats, Matrix
+from structperf.adapters import as_model
+from structperf.model.expressions import Batch, name_of
+from structperf.model.model import Model
+from structperf.model.own_units import Slope, in_own_units
+from structperf.model.terms import Term
 from structperf.plot import base
+from structperf.plot.sides import Side
 
-_SHOWN_TERMS, _PANELS_A_ROW, _PANEL_INCHES = 12, 4, (3.4, 2.7)
-_SHOWN_CATEGORIES, _SHOWN_EDGES, _LONGEST_NAME = 14, 6, 18
+_SHOWN_TERMS, _SHOWN_SLOPES, _SHOWN_CATEGORIES = 12, 25, 14
+_PANELS_A_ROW, _PANEL_INCHES, _BAR_INCHES = 4, (3.7, 2.9), 0.26
+_TITLE_WIDTH = 32
+_ROWS_COLOR, _ROWS_HEIGHT = "0.8", 0.16
 
 
 class ShapeDisplay(base.Display):
-    """What each term of a :class:`~structperf.StructGAM` adds to the score, one panel a term.
+    """What each term of a linear or additive model adds to the score.
 
-    Numbers are drawn as steps, categories as bars and pairs as coloured tables, all on one scale.
-    Build one with :meth:`from_estimator`.
+    Numbers are drawn as steps, categories as bars and pairs as coloured tables, each on its own
+    scale. A linear model's slopes share one panel. Bands and whiskers are the terms' intervals, and
+    grey bars, percentages and dots show where the rows lie. Build one with :meth:`from_estimator`.
 
     Attributes
     ----------
-    terms : list of Term
-    names : list of str
-        The names of X's columns.
+    model : Model
+    terms : list
+        Those that are shown.
     output : int
         The place of the class or label that is shown.
     axes_ : list of Axes
+        One for each table, then one for the slopes if there are any.
     figure_
     """
 
     def __init__(
-        self, *, terms: Sequence[Term], names: Sequence[str], output: int = 0, label: Any = None
+        self,
+        model: Any,
+        terms: str | Sequence[Any] | None = None,
+        *,
+        target: Any = None,
+        X: Matrix = None,
+        level: float | None = 0.95,
     ) -> None:
-        self.terms, self.names, self.output, self.label = list(terms), list(names), output, label
+        if level is not None and not 0 < level < 1:
+            raise ValueError(f"level must be between 0 and 1, or None, got {level!r}")
+        self.model, self.level = as_model(model), level
+        self.terms = _chosen(self.model, terms)
+        self.output, self.label, self._sign = _output(self.model, target)
+        self._rows = X if X is None or isinstance(X, Batch) else self.model.batch(X)
 
     @classmethod
     def from_estimator(
@@ -49,144 +69,198 @@ class ShapeDisplay(base.Display):
         terms: str | Sequence[str] | None = None,
         *,
         target: Any = None,
+        X: Matrix = None,
+        level: float | None = 0.95,
         ax: Axes | Sequence[Axes] | None = None,
     ) -> Self:
         """Plot the named ``terms``, or the 12 most important. ``ax`` is one Axes for each.
 
-        With many classes or labels, ``target`` says whose score to show.
+        ``target`` is the class or label whose score to show; of two classes, by default the
+        positive one. The rows shown are those of ``X``, or else what the model has kept of its
+        training rows. ``level`` is that of the bands, or None for none.
         """
-        check_is_fitted(estimator)
-        found = fitted_attribute(estimator, "terms_")
-        if not found:
-            raise ValueError(f"{type(estimator).__name__} has no terms_ to plot")
-        if terms is None:
-            found = sorted(found, key=lambda term: -term.importance)[:_SHOWN_TERMS]
+        return cls(estimator, terms, target=target, X=X, level=level).plot(ax)
+
+    def plot(self, ax: Axes | Sequence[Axes] | None = None, figure: Figure | None = None) -> Self:
+        """Draw the terms on ``ax``, or fill an empty ``figure``, or else a new one."""
+        tables = [term for term in self.terms if isinstance(term, Term)]
+        slopes = [term for term in self.terms if isinstance(term, Slope)]
+        if ax is None:
+            self.axes_ = _panels(figure, len(tables), len(slopes))
         else:
-            by_name = {term.name: term for term in found}
-            terms = [terms] if isinstance(terms, str) else terms
-            if not terms or not set(terms) <= set(by_name):
-                raise ValueError(f"terms must be some of {list(by_name)}, got {list(terms)}")
-            found = [by_name[name] for name in terms]
-
-        classes = np.asarray(fitted_attribute(estimator, "classes_", [])).tolist()
-        scored = classes[-found[0].values.shape[-1] :] or [None]
-        target = scored[0] if target is None and len(scored) == 1 else target
-        if target not in scored:
-            raise ValueError(f"target must be one of {scored}, got {target!r}")
-        names: Any = fitted_attribute(estimator, "feature_names_in_")
-        if names is None:
-            names = [f"x{j}" for j in range(1 + max(max(term.columns) for term in found))]
-        return cls(terms=found, names=names, output=scored.index(target), label=target).plot(ax)
-
-    def plot(self, ax: Axes | Sequence[Axes] | None = None) -> Self:
-        """Draw the terms, on ``ax`` or on a new figure."""
-        self.axes_ = _panels(len(self.terms)) if ax is None else list(np.ravel(np.array(ax)))
-        if len(self.axes_) != len(self.terms):
-            raise ValueError(f"{len(self.terms)} terms need as many axes, got {len(self.axes_)}")
-        tables = [term.values[..., self.output] for term in self.terms]
-        reach = 1.08 * max(np.abs(values).max() for values in tables) or 1.0
+            self.axes_ = list(np.ravel(np.array(ax)))
+        if len(self.axes_) != (n_panels := len(tables) + bool(slopes)):
+            raise ValueError(f"{n_panels} terms need as many axes, got {len(self.axes_)}")
         adds = "adds to the score" + ("" if self.label in (None, True) else f" of {self.label}")
-        for panel, term, values in zip(self.axes_, self.terms, tables, strict=True):
-            self._start(panel).set_title(base.plain(term.name), fontsize="medium")
+        adds = base.plain(_wrapped(adds))
+        for panel, term in zip(self.axes_, tables, strict=False):
+            self._start(panel).set_title(base.plain(_wrapped(term.name)), fontsize="medium")
             panel.tick_params(labelsize="small")
-            if len(term.axes) == 2:
-                self._draw_pair(panel, term, values)
-            elif term.axes[0].edges is None:
-                _draw_categories(panel, term.axes[0], values)
-                panel.set(xlim=(-reach, reach), xlabel=base.plain(adds))
+            sides = [Side(axis, self.model.schema, self._rows) for axis in term.axes]
+            values, reach = self._sign * term.values[..., self.output], self._half_widths(term)
+            if len(sides) == 2:
+                self._draw_pair(panel, term, sides, values)
+            elif sides[0].is_continuous:
+                _draw_steps(panel, sides[0], values, reach)
+                panel.set_ylabel(adds, fontsize="small")
             else:
-                _draw_steps(panel, term.axes[0].edges, values)
-                panel.set(ylim=(-reach, reach), ylabel=base.plain(adds))
+                _draw_bars(panel, sides[0], values, reach)
+                panel.set_xlabel(adds, fontsize="small")
+        if slopes:
+            self._draw_slopes(self._start(self.axes_[-1]), slopes)
+            self.axes_[-1].set_xlabel(adds, fontsize="small")
         return self
 
-    def _draw_pair(self, ax: Axes, term: Term, values: Floats) -> None:
-        across, up = (_slots_in_use(a, np.moveaxis(values, i, 0)) for i, a in enumerate(term.axes))
-        values = values[np.ix_(across, up)]
-        reach = np.abs(values).max() or 1.0
-        mesh = ax.pcolormesh(values.T, cmap="RdBu_r", vmin=-reach, vmax=reach)
+    def _half_widths(self, term: Term) -> Floats | None:
+        if term.standard_errors is None or self.level is None:
+            return None
+        return NormalDist().inv_cdf(0.5 + self.level / 2) * term.standard_errors[..., self.output]
+
+    def _draw_slopes(self, ax: Axes, slopes: list[Slope]) -> None:
+        shown = slopes[:_SHOWN_SLOPES][::-1]
+        steps = [float(f"{term.step:.2g}") for term in shown]
+        names = [
+            base.plain(f"{base.shortened(term.name, 40)} + {base.number(step)}")
+            for term, step in zip(shown, steps, strict=True)
+        ]
+        adds = self._sign * np.array([term.slopes[self.output] for term in shown]) * steps
+        ax.barh(range(len(shown)), adds, tick_label=names)
+        ax.axvline(0, **base.GUIDE)
+        ax.tick_params(labelsize="small")
+        if len(slopes) > _SHOWN_SLOPES:
+            ax.set_title(f"largest {_SHOWN_SLOPES} of {len(slopes):,}", fontsize="medium")
+
+    def _draw_pair(self, ax: Axes, term: Term, sides: list[Side], values: Floats) -> None:
+        slots = [
+            side.largest(np.abs(np.nan_to_num(values)).max(axis=1 - at), _SHOWN_CATEGORIES)
+            for at, side in enumerate(sides)
+        ]
+        shown = values[np.ix_(*slots)]
+        reach = np.abs(np.nan_to_num(shown)).max() or 1.0
+        mesh = ax.pcolormesh(shown.T, cmap="RdBu_r", vmin=-reach, vmax=reach, rasterized=True)
         ax.figure.colorbar(mesh, ax=ax).ax.tick_params(labelsize="small")
-        for side, axis, slots in zip((ax.xaxis, ax.yaxis), term.axes, (across, up), strict=True):
-            side.set_ticks(*_ticks(axis, slots))
-            side.set_label_text(base.plain(self.names[axis.column]))
+        ax.grid(visible=False)
+        if self._rows is not None:
+            counts = np.bincount(term.cells(self._rows), minlength=values.size)
+            counts = counts.reshape(values.shape)[np.ix_(*slots)]
+            across, up = np.nonzero(counts)
+            sizes = min(40, (90 / max(counts.shape)) ** 2) * counts[across, up] / counts.max()
+            ax.scatter(across + 0.5, up + 0.5, sizes, "0.15", alpha=0.6, linewidths=0)
+        for line, side, kept in zip((ax.xaxis, ax.yaxis), sides, slots, strict=True):
+            line.set_ticks(*side.cell_ticks(kept))
+            name = name_of(side.axis.value, self.model.schema.names)
+            line.set_label_text(base.plain(base.shortened(name, _TITLE_WIDTH)), fontsize="small")
         ax.tick_params(labelsize="x-small")
         ax.tick_params("x", rotation=90)
 
 
-def _panels(count: int) -> list[Axes]:
-    # pyplot picks a backend when imported; those who bring their own axes need none.
-    from matplotlib import pyplot
+def _chosen(model: Model, wanted: str | Sequence[Any] | None) -> list[Any]:
+    """Return the terms of some names, or the most important. Terms themselves pass."""
+    wanted = [wanted] if isinstance(wanted, str) else wanted
+    if wanted and not any(isinstance(one, str) for one in wanted):
+        return list(wanted)
+    found = in_own_units(model)[1]
+    if not found:
+        raise ValueError("there is nothing to plot, as the model has no terms")
+    if wanted is None:
+        tables = [term for term in found if isinstance(term, Term)]
+        return [*tables[:_SHOWN_TERMS], *(term for term in found if isinstance(term, Slope))]
+    by_name = {term.name: term for term in found}
+    if not wanted or not set(wanted) <= set(by_name):
+        raise ValueError(f"terms must be some of {list(by_name)}, got {list(wanted)}")
+    return [by_name[name] for name in wanted]
 
-    n_rows = math.ceil(count / _PANELS_A_ROW)
-    grid = n_rows, math.ceil(count / n_rows)
-    figure = pyplot.figure(
-        figsize=tuple(np.multiply(_PANEL_INCHES, grid[::-1])), layout="constrained"
-    )
-    return [figure.add_subplot(*grid, place + 1) for place in range(count)]
+
+def _output(model: Model, target: Any) -> tuple[int, Any, int]:
+    """Return the output that scores a label, that label, and −1 if the output is against it."""
+    labels = [None] if model.labels is None else model.labels.tolist()
+    is_single = model.intercept.size == 1
+    target = labels[-1] if target is None and is_single else target
+    scored = [labels[0], labels[-1]] if is_single and len(labels) > 2 else labels
+    if target not in scored:
+        raise ValueError(f"target must be one of {scored}, got {target!r}")
+    if is_single:
+        return 0, target, 1 if target == labels[-1] else -1
+    return labels.index(target), target, 1
 
 
-def _draw_steps(ax: Axes, edges: Floats, values: Floats) -> None:
+def _panels(figure: Figure | None, n_tables: int, n_slopes: int) -> list[Axes]:
+    if figure is None:
+        # pyplot picks a backend when imported; those who bring their own axes need none.
+        from matplotlib import pyplot
+
+        figure = pyplot.figure()
+    n_rows = math.ceil(n_tables / _PANELS_A_ROW)
+    across = max(math.ceil(n_tables / max(n_rows, 1)), 2 * bool(n_slopes))
+    heights = [_PANEL_INCHES[1]] * n_rows
+    heights += [0.9 + _BAR_INCHES * min(n_slopes, _SHOWN_SLOPES)] * bool(n_slopes)
+    figure.set_layout_engine("constrained")
+    figure.set_size_inches(_PANEL_INCHES[0] * across, sum(heights))
+    grid = figure.add_gridspec(len(heights), across, height_ratios=heights)
+    places = [*(grid[at] for at in range(n_tables)), *[grid[-1, :]] * bool(n_slopes)]
+    return list(map(figure.add_subplot, places))
+
+
+def _wrapped(text: str) -> str:
+    return "\n".join(textwrap.wrap(text, _TITLE_WIDTH, max_lines=2, placeholder="…"))
+
+
+def _draw_steps(ax: Axes, side: Side, values: Floats, reach: Floats | None) -> None:
+    ends = side.scale(ax)
+    bins = slice(ends.size - 1)
+    ax.stairs(values[bins], ends, baseline=None, linewidth=1.6, zorder=3)
     ax.axhline(0, **base.GUIDE)
-    if values[-1]:
-        ax.axhline(values[-1], color="C1", linestyle=":", label="missing")
-        ax.legend(fontsize="small")
-    if not edges.size:
-        ax.axhline(values[0])
-        ax.set_xticks([])
-        return
-    gaps = np.diff(edges) if edges.size > 1 else np.ones(1)
-    ends = np.concatenate([edges[:1] - gaps[0], edges, edges[-1:] + gaps[-1]])
-    ax.stairs(values[:-1], ends, baseline=None, linewidth=1.5)
-    # A long tail would squeeze most of the bins against one side.
-    usual = np.median(np.abs(edges))
-    if 0 < 20 * usual < np.abs(edges).max():
-        ax.set_xscale("symlog", linthresh=10 ** math.floor(math.log10(usual)))
-        ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-    else:
-        ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    if reach is not None:
+        low, high = values[bins] - reach[bins], values[bins] + reach[bins]
+        ax.stairs(high, ends, baseline=low, fill=True, color="C0", alpha=0.2, linewidth=0)
+    if (rows := side.histogram(ax)) is not None:
+        heights = _ROWS_HEIGHT * rows[0] / rows[0].max()
+        ax.stairs(heights, rows[1], fill=True, color=_ROWS_COLOR, transform=ax.transAxes)
     ax.set_xlim(ends[0], ends[-1])
 
+    codes = [slot for slot in side.in_use(values) if slot >= bins.stop]
+    shown = [*range(bins.stop), *codes]
+    ax.set_ylim(_limits(values[shown], None if reach is None else reach[shown], rows is not None))
+    if codes:  # special values and a missing one have no place on the line
+        beside = ax.inset_axes((1.05, 0, min(0.16 * len(codes), 0.6), 1), sharey=ax)
+        errors = None if reach is None else reach[codes]
+        beside.errorbar(range(len(codes)), values[codes], errors, fmt="o", color="C1", ms=4)
+        beside.axhline(0, **base.GUIDE)
+        names = [f"{side.name(slot).strip('()')}\n{side.share(slot)}" for slot in codes]
+        beside.set_xticks(range(len(codes)), names, rotation=90 * (len(codes) > 4))
+        beside.set_xlim(-0.5, len(codes) - 0.5)
+        beside.tick_params(left=False, labelleft=False, labelsize="x-small")
 
-def _draw_categories(ax: Axes, axis: Axis, values: Floats) -> None:
-    slots = np.array(_slots_in_use(axis, values))
-    slots = slots[np.argsort(-np.abs(values[slots]), kind="stable")]
-    if slots.size > _SHOWN_CATEGORIES:
-        ax.set_ylabel(f"largest {_SHOWN_CATEGORIES} of {slots.size}", fontsize="small")
-    shown = sorted(slots[:_SHOWN_CATEGORIES], key=values.__getitem__)
-    ax.barh(range(len(shown)), values[shown], tick_label=[_name(axis, slot) for slot in shown])
+
+def _limits(values: Floats, reach: Floats | None, has_rows: bool) -> tuple[float, float]:
+    """Return a range that the shape fills. A band that is far wider than it is cut off."""
+    low, high = np.nanmin([0, *values]), np.nanmax([0, *values])
+    if reach is not None:
+        most = (high - low) / 2 or np.inf
+        low = max(low - most, np.nanmin([0, *(values - reach)]))
+        high = min(high + most, np.nanmax([0, *(values + reach)]))
+    span = (high - low) or 1.0
+    return low - span * (0.06 + 1.3 * _ROWS_HEIGHT * has_rows), high + 0.06 * span
+
+
+def _draw_bars(ax: Axes, side: Side, values: Floats, reach: Floats | None) -> None:
+    n_slots, shown = len(side.in_use(values)), side.largest(np.abs(values), _SHOWN_CATEGORIES)
+    if n_slots > len(shown):
+        ax.set_ylabel(f"{len(shown)} of {n_slots:,}", fontsize="small")
+    shown = shown[::-1] if side.is_ordered else sorted(shown, key=values.__getitem__)
+    errors = None if reach is None else reach[shown]
+    ax.barh(
+        range(len(shown)),
+        np.nan_to_num(values[shown]),
+        xerr=errors,
+        error_kw={"ecolor": "0.2", "linewidth": 1},
+        tick_label=[side.name(slot) for slot in shown],
+        color="C0",
+        alpha=0.75,
+    )
     ax.axvline(0, **base.GUIDE)
-
-
-def _slots_in_use(axis: Axis, values: Floats) -> list[int]:
-    """Return the slots, less those for other and missing values if they add nothing."""
-    own = axis.size - (2 if axis.edges is None else 1)
-    return [slot for slot in range(axis.size) if slot < own or values[slot].any()]
-
-
-def _ticks(axis: Axis, slots: list[int]) -> tuple[list[float], list[str]]:
-    """Name the categories at their cells' middles, or some edges between the cells."""
-    ticks = [(place + 0.5, _name(axis, slot)) for place, slot in enumerate(slots)]
-    if axis.edges is None:
-        ticks = ticks[:: math.ceil(len(ticks) / (_SHOWN_CATEGORIES + 2))]
-    else:
-        shown = range(0, axis.edges.size, math.ceil(axis.edges.size / _SHOWN_EDGES) or 1)
-        names = _short(axis.edges[shown])
-        ticks = [*zip((i + 1.0 for i in shown), names, strict=True), *ticks[axis.size - 1 :]]
-    return [place for place, _ in ticks], [name for _, name in ticks]
-
-
-def _short(numbers: Floats) -> list[str]:
-    """Write numbers to three digits, or to as many as tell them apart."""
-    for digits in range(3, 18):
-        names = [f"{float(f'{number:.{digits}g}'):.12g}" for number in numbers]
-        if len(set(names)) == len(names):
-            break
-    return names
-
-
-def _name(axis: Axis, slot: int) -> str:
-    if slot == axis.size - 1:
-        return "(missing)"
-    if axis.categories is None or slot == axis.categories.size:
-        return "(other)"
-    name = " ".join(str(axis.categories[slot]).split())
-    return base.plain(name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…")
+    for at, slot in enumerate(shown):
+        style: dict[str, Any] = {"va": "center", "color": "0.4", "fontsize": "x-small"}
+        ax.text(1.02, at, side.share(slot), transform=ax.get_yaxis_transform(), **style)
+    ax.set_xlim(_limits(values[shown], errors, False))
+    ax.locator_params("x", nbins=4)
