@@ -7,9 +7,9 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from structperf.adapters import as_model
 from structperf.cli import arguments, output
 from structperf.export import to_onnx, to_sql
-from structperf.export.models import ForPositiveLabel
 from structperf.io.atomic import write_atomically
 from structperf.io.errors import in_file
 from structperf.store.store import load
@@ -18,7 +18,7 @@ from structperf.workflows.options import refuse_unused
 
 def run(args: Namespace) -> None:
     is_onnx = _is_onnx(args)
-    model = ForPositiveLabel(load(args.model))
+    model = as_model(load(args.model))
     options = {"probability": args.probability, **arguments.roles_of(args)}
     try:
         with in_file(args.model):

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from structperf.export.models import formulas_of
+from structperf.export.interface import interface_of
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -41,7 +40,8 @@ def to_sql(
     table : str or sequence of str
         One name, taken as it is, or a path such as ``("schema", "table")``.
     dialect : str
-        "duckdb", "sqlite", or another that sqlglot writes, such as "postgres".
+        "duckdb", "sqlite", "postgres", "mariadb", "mysql", "bigquery", "snowflake", "spark",
+        "databricks" or "tsql".
     keep : str or sequence of str
         Columns to copy to the front, such as an id.
     probability : bool
@@ -59,10 +59,15 @@ def to_sql(
     ValueError
         If a part of the model cannot be exported; the message names it.
     """
-    writer = _writer("sql", "sqlglot", "sql")
+    _require("sqlglot", "sql")
+    from structperf.export.dialects import get_dialect
+    from structperf.export.outputs import outputs_of
+    from structperf.export.sql import write_query
+
+    database = get_dialect(dialect)
     beside = {"amount": amount, "cost": cost, "sensitive_features": sensitive_features}
-    response = formulas_of(model, probability, columns, beside).response
-    return str(writer.write_query(response, _listed(table), dialect, _listed(keep)))
+    outputs = outputs_of(interface_of(model, probability, columns, beside), database, _listed(keep))
+    return write_query(list(outputs), _listed(table), database)
 
 
 def to_onnx(
@@ -76,21 +81,21 @@ def to_onnx(
 ) -> ModelProto:
     """Return an ONNX model with the outputs ``score`` and ``label``; a ranker has only ``score``.
 
-    Each named column is an input of shape (rows, 1): doubles with NaN for a missing value, or
-    strings with "" for one. Numbers without names are one input of doubles, ``X``. The outputs
+    Each named column in use is an input of shape (rows, 1): doubles with NaN for a missing value,
+    or strings with "" for one. Numbers without names are one input of doubles, ``X``. The outputs
     have the shapes of ``decision_function`` and ``predict``. A row that the model would refuse
     gets the score NaN. The parameters are those of :func:`to_sql`.
     """
-    writer = _writer("onnx_graph", "onnx", "onnx")
+    _require("onnx", "onnx")
+    from structperf.export.onnx_graph import write_graph
+
     beside = {"amount": amount, "cost": cost, "sensitive_features": sensitive_features}
-    graph: ModelProto = writer.write_graph(*formulas_of(model, probability, columns, beside))
-    return graph
+    return write_graph(interface_of(model, probability, columns, beside))
 
 
-def _writer(module: str, package: str, extra: str) -> Any:
+def _require(package: str, extra: str) -> None:
     if find_spec(package) is None:
-        raise ImportError(f"this export needs {package}: pip install 'structperf[{extra}]'")
-    return import_module(f"structperf.export.{module}")
+        raise ImportError(f"this export needs {package}: in the clone, pip install '.[{extra}]'")
 
 
 def _listed(names: str | Sequence[str]) -> list[str]:

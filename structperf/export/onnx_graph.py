@@ -16,8 +16,10 @@ from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from structperf import __version__
 from structperf.export import spelling
-from structperf.export.estimators import Response
-from structperf.export.values import Axis, Bins, Categories, Column, Op, Output, Sum, Value
+from structperf.export.interface import Interface
+from structperf.model.expressions import Column, Op, Value
+from structperf.model.fields import Field
+from structperf.model.terms import Axis, Linear, Output, Sum
 
 # The first versions with RegexFullMatch, and a LabelEncoder of doubles; onnxruntime 1.17 has both.
 _OPSETS, _IR_VERSION = {"": 20, "ai.onnx.ml": 4}, 9
@@ -31,10 +33,10 @@ _OUTPUTS = ("score", "label", "probability")
 _PATTERN_CHARACTERS = 2000
 
 
-def write_graph(response: Response, columns: Sequence[Column], width: int | None) -> ModelProto:
-    """Return the graph. With a ``width``, the columns of the model's X are one input, "X"."""
-    writer = _Writer(columns, width)
-    graph = helper.make_graph([], "structperf", writer.inputs, writer.outputs(response))
+def write_graph(interface: Interface) -> ModelProto:
+    """Return the graph, with an input for each column that the model reads."""
+    writer = _Writer(interface)
+    graph = helper.make_graph([], "structperf", writer.inputs, writer.outputs(interface))
     graph.node.extend(writer.nodes)
     graph.initializer.extend(writer.constants)
     return helper.make_model(
@@ -47,47 +49,53 @@ def write_graph(response: Response, columns: Sequence[Column], width: int | None
 
 
 class _Writer:
-    def __init__(self, columns: Sequence[Column], width: int | None) -> None:
+    def __init__(self, interface: Interface) -> None:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
-        self.inputs = [_tensor("X", TensorProto.DOUBLE, width)] if width else []
+        self._fields, self._matrix = interface.fields, interface.matrix
+        self.inputs = [_tensor("X", TensorProto.DOUBLE, len(self._matrix))] if self._matrix else []
         self._forms: dict[Hashable, int] = {}
-        self._width, self._names = width, dict[str, str]()
-        taken = {*_OUTPUTS, *(["X"] if width else []), ""}
-        for column in columns:
-            if column.name not in self._names and not (width and column.place is not None):
-                name = column.name
+        self._names: dict[int, str] = {}
+        inputs: dict[tuple[str, bool], str] = {}  # a group's column may be one of X's too
+        taken = {*_OUTPUTS, *(["X"] if self._matrix else []), ""}
+        for place, field in self._fields.items():
+            if place in self._matrix:
+                continue
+            if (key := (name := field.name, _is_text(field))) not in inputs:
                 while name in taken:
                     name += " (column)"
-                taken.add(name)
-                self._names[column.name] = name
-                kind = TensorProto.STRING if column.holds_text else TensorProto.DOUBLE
+                taken.add(inputs.setdefault(key, name))
+                kind = TensorProto.STRING if _is_text(field) else TensorProto.DOUBLE
                 self.inputs.append(_tensor(name, kind, 1))
+            self._names[place] = inputs[key]
         self._fresh = (name for name in map("_{}".format, count()) if name not in taken)
-        for method in ("_formulas", "_form", "_sum", "_slots"):  # what is shared is computed once
+        for method in ("_formulas", "_form", "_sum"):  # what is shared is computed once
             setattr(self, method, cache(getattr(self, method)))
+        self._slots: dict[Hashable, str] = {}
         rows = self._node("Shape", self.inputs[0].name, end=1)
         self._shape = self._node("Concat", rows, self._constant([1]), axis=0)
 
-    def outputs(self, response: Response) -> list[Any]:
-        found = [self._output("score", response.scores, response.many)]
-        if response.classes is not None:
-            chosen = self._node("Cast", self._joined(response.chosen), to=TensorProto.INT64)
-            classes = np.array(response.classes.tolist())
+    def outputs(self, interface: Interface) -> list[Any]:
+        found = [self._output("score", interface.scores, interface.is_multilabel)]
+        if interface.labels is not None:
+            chosen = self._node("Cast", self._joined(interface.chosen), to=TensorProto.INT64)
+            classes = np.array(interface.labels.tolist())
             classes = classes if classes.dtype.kind in "biuf" else classes.astype(str)
-            if response.many:
+            if interface.is_multilabel:
                 self._node("Identity", chosen, name="label")
                 found.append(_tensor("label", TensorProto.INT64, classes.size))
             else:
                 first = self._node("ArgMax", chosen, axis=1, keepdims=0)
                 self._node("Gather", self._constant(classes), first, name="label")
                 found.append(_tensor("label", self.constants[-1].data_type, None))
-        if response.probabilities:
-            found.append(self._output("probability", response.probabilities, response.many))
+        if interface.probabilities:
+            found.append(
+                self._output("probability", interface.probabilities, interface.is_multilabel)
+            )
         return found
 
-    def _output(self, name: str, values: Sequence[Any], many: bool) -> Any:
-        width = len(values) if many or len(values) > 1 else None
+    def _output(self, name: str, values: Sequence[Any], is_multilabel: bool) -> Any:
+        width = len(values) if is_multilabel or len(values) > 1 else None
         shape = self._constant([0, width] if width else [0])
         self._node("Reshape", self._joined(values), shape, name=name)
         return _tensor(name, TensorProto.DOUBLE, width)
@@ -113,7 +121,7 @@ class _Writer:
             form = (value.name, *map(self._form, value.args))
             return self._forms.setdefault(form, len(self._forms))
         if isinstance(value, Column):
-            return "X" if self._width and value.place is not None else "column"
+            return "X" if value.place in self._matrix else "column"
         return value.sum if isinstance(value, Output) else None
 
     def _side_by_side(self, *values: Any) -> str:
@@ -128,12 +136,11 @@ class _Writer:
         if len(values) > 1 and all(value is first for value in values):
             repeats = self._constant([1, len(values)])
             return self._node("Expand", self._side_by_side(first), repeats)
-        if isinstance(first, Output) or self._form(first) == "X":
-            whole = self._sum(first.sum) if isinstance(first, Output) else "X"
-            return self._node("Gather", whole, self._constant([v.place for v in values]), axis=1)
+        if isinstance(first, Output):
+            places = self._constant([value.place for value in values])
+            return self._node("Gather", self._sum(first.sum), places, axis=1)
         if isinstance(first, Column):
-            names = [self._names[value.name] for value in values]
-            return names[0] if len(names) == 1 else self._node("Concat", *names, axis=1)
+            return self._cells([value.place for value in values])
         assert isinstance(first, Op)
         args = [self._side_by_side(*row) for row in zip(*(v.args for v in values), strict=True)]
         if first.name == "fill":
@@ -142,51 +149,91 @@ class _Writer:
             return self._node("Cast", args[0], to=TensorProto.DOUBLE)
         return self._node(_OPERATORS[first.name], *args)
 
+    def _cells(self, places: list[int]) -> str:
+        if places[0] in self._matrix:
+            columns = self._constant(list(map(self._matrix.index, places)))
+            return self._node("Gather", "X", columns, axis=1)
+        names = [self._names[place] for place in places]
+        return names[0] if len(names) == 1 else self._node("Concat", *names, axis=1)
+
     def _sum(self, model: Sum) -> str:
         parts = [self._node("Expand", self._constant(model.intercept[None]), self._shape)]
-        groups: dict[Hashable, list[Any]] = {}
-        for line in model.lines:
-            groups.setdefault(self._form(line.value), []).append(line)
-        for lines in groups.values():
-            values = self._side_by_side(*(line.value for line in lines))
-            slopes = self._constant([line.slopes for line in lines])
-            parts.append(self._node("MatMul", values, slopes))
-        for table in model.tables:
-            slots = self._node("Concat", *map(self._slots, table.axes), axis=1)
-            parts.append(self._node("GatherND", self._constant(table.values), slots))
+        for term in model.terms:
+            if isinstance(term, Linear):
+                parts += self._products(term)
+            else:
+                slots = self._node("Concat", *map(self._slot, term.axes), axis=1)
+                parts.append(self._node("GatherND", self._constant(term.values), slots))
         return self._node("Sum", *parts)
 
-    def _slots(self, axis: Axis) -> str:
-        x = self._side_by_side(axis.value)
-        if isinstance(axis, Bins):
+    def _products(self, block: Linear) -> list[str]:
+        groups: dict[Hashable, list[int]] = {}
+        inputs = block.operands
+        for j in np.flatnonzero(block.coef.any(axis=0)).tolist():
+            groups.setdefault(self._form(inputs[j]), []).append(j)
+        return [
+            self._node(
+                "MatMul",
+                self._side_by_side(*(inputs[j] for j in group)),
+                self._constant(block.coef[:, group].T.astype(np.float64)),
+            )
+            for group in groups.values()
+        ]
+
+    def _slot(self, axis: Axis) -> str:
+        """Return the integer that :meth:`Axis.locate` does."""
+        if axis.key not in self._slots:
+            x = self._side_by_side(axis.value)
+            field = self._fields[axis.column] if isinstance(axis.column, int) else None
+            if field is not None and _is_text(field):
+                self._slots[axis.key] = self._slot_of_text(field, axis, x)
+            else:
+                self._slots[axis.key] = self._slot_of_number(axis, x)
+        return self._slots[axis.key]
+
+    def _slot_of_number(self, axis: Axis, x: str) -> str:
+        if axis.edges is None:
+            assert axis.categories is not None
+            slots = {float(key): at for at, key in enumerate(axis.categories)}
+            found = self._encoded(x, slots or {np.nan: 0}, axis.size - 2)
+        else:
             above = self._node("Greater", x, self._constant(axis.edges.astype(np.float64)[None]))
             above = self._node("Cast", above, to=TensorProto.INT64)
-            slots = self._node("ReduceSum", above, self._constant([1]))
-        elif axis.holds_text:
-            return self._of_text(axis, x)
-        else:
-            slots = self._encoded(x, {float(key): at for at, key in enumerate(axis.keys)}, axis)
-        return self._node("Where", self._node("IsNaN", x), self._constant([axis.size - 1]), slots)
+            found = self._node("ReduceSum", above, self._constant([1]))
+            for slot, code in enumerate(axis.special_values, axis.edges.size + 1):
+                is_code = self._node("Equal", x, self._constant([float(code)]))
+                found = self._node("Where", is_code, self._constant([slot]), found)
+        return self._node("Where", self._node("IsNaN", x), self._constant([axis.size - 1]), found)
 
-    def _encoded(self, x: str, slots: dict[Any, int], axis: Categories) -> str:
-        keys = np.array(list(slots or [np.nan]), dtype=object if axis.holds_text else np.float64)
-        tensors = {"keys": keys, "values": list(slots.values()) or [0], "default": [axis.size - 2]}
+    def _slot_of_text(self, field: Field, axis: Axis, x: str) -> str:
+        other, found = axis.size - 2, ""
+        for matching, slots in spelling.keys_of(field, axis):
+            if not slots or matching == "typed":
+                continue
+            if matching == "exact":
+                slot = self._encoded(x, slots, other)
+            else:
+                slot = self._matched(x, slots, other, matching == "folded")
+            is_other = found and self._node("Equal", found, self._constant([other]))
+            found = self._node("Where", is_other, slot, found) if found else slot
+        return found
+
+    def _encoded(self, x: str, slots: dict[Any, int], other: int) -> str:
+        is_text = isinstance(next(iter(slots)), str)
+        keys = np.array(list(slots), dtype=object if is_text else np.float64)
+        tensors = {"keys": keys, "values": list(slots.values()), "default": [other]}
         attributes = {
             f"{name}_tensor": numpy_helper.from_array(np.asarray(values))
             for name, values in tensors.items()
         }
         return self._node("LabelEncoder", x, domain="ai.onnx.ml", **attributes)
 
-    def _of_text(self, axis: Categories, x: str) -> str:
-        """The empty text stands for a missing one, unless it is a category itself."""
-        slots = {"": axis.size - 1} | {str(key): at for at, key in enumerate(axis.keys)}
-        if axis.matching == "exact":
-            return self._encoded(x, slots, axis)
+    def _matched(self, x: str, slots: dict[str, int], other: int, folded: bool) -> str:
         # No operator folds text. So the keys of a run are numbered from 1, and for each bit there
         # is a pattern of the spellings of all keys whose number has it set.
-        patterns = spelling.patterns(list(slots), folded=axis.matching == "folded")
+        patterns = spelling.patterns(list(slots), folded)
         runs = np.cumsum([len(key) + 1 for key in slots]) // _PATTERN_CHARACTERS
-        parts = [self._constant([axis.size - 2])]
+        parts = [self._constant([other])]
         for run in np.unique(runs):
             rows = np.flatnonzero(runs == run)
             bits = [self._node("Expand", self._constant([0]), self._shape)]
@@ -195,9 +242,17 @@ class _Writer:
                 hit = self._node("RegexFullMatch", x, pattern=spelling.any_of(chosen))
                 bits.append(self._node("Where", hit, self._constant([1 << bit]), bits[0]))
             place = reduce(lambda a, b: self._node("Add", a, b), bits)
-            moves = np.append(0, np.array(list(slots.values()))[rows] - (axis.size - 2))
+            moves = np.append(0, np.array(list(slots.values()))[rows] - other)
             parts.append(self._node("Gather", self._constant(moves), place))
         return reduce(lambda a, b: self._node("Add", a, b), parts)
+
+
+def _is_text(field: Field) -> bool:
+    """Whether a column comes as strings: it has words, or codes too long for a double."""
+    return field.is_coded and (
+        not field.categories
+        or any(isinstance(one, str) or abs(one) > 2**53 for one in field.categories)
+    )
 
 
 def _tensor(name: str, kind: int, width: int | None) -> Any:

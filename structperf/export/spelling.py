@@ -1,21 +1,72 @@
-"""The other spellings of a category that an export recognises, as the command line does."""
+"""The spellings of a category that an export recognises, as the model's schema does."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from decimal import Decimal
 from functools import cache
+from typing import Any
+
+import numpy as np
+
+from structperf.model import cells
+from structperf.model.fields import Field
+from structperf.model.terms import Axis
 
 SPACES = " \t\n\r\u00a0"
 _SPACE = r"[\t-\r\x1c-\x1f\x85\p{Z}]"
 NUMBER = re.compile(r"(-?)(\d+)(?:\.(\d+))?", re.ASCII)
+_DAY = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
+_KEYS: dict[str, Callable[[str], str]] = {"exact": str, "trimmed": str.strip}
 
 # Latin, Greek and Cyrillic, and the signs that a word processor puts in. The rest of Unicode has
 # hundreds of forms of each plain letter, which would bury a query.
 _USUAL = [*range(0xA1, 0x2B0), *range(0x370, 0x530), *map(ord, "ẞ…№™−ﬁﬂ")]
 # Wide Latin and narrow Japanese, which are met beside East Asian text.
 _EAST_ASIAN, _WIDTHS = "\u2e80", range(0xFF01, 0xFFA0)
+
+# DuckDB reads a file's column of these words as booleans.
+_BOOLEAN_WORDS = dict.fromkeys(("yes", "t", "y"), "true") | dict.fromkeys(("no", "f", "n"), "false")
+
+
+def keys_of(field: Field, axis: Axis) -> list[tuple[str, dict[str, int]]]:
+    """Return the ways of matching a cell, in order, each with the slots of its keys.
+
+    A way is one of the schema's matchings, or "typed": folded, but only for a cell that is stored
+    as a number or a boolean, and so has lost its spelling. A cell that none finds is "other".
+    """
+    assert axis.categories is not None
+    known = list(dict.fromkeys([*axis.categories.tolist(), *field.categories]))
+
+    def slots(values: list[Any], key: Callable[[str], str]) -> dict[str, int]:
+        # The schema itself says where each belongs, so that the two cannot differ.
+        found = axis.locate(field.read(np.array(values, dtype=object))).tolist() if values else []
+        pairs = [(key(str(value)), slot) for value, slot in zip(values, found, strict=True)]
+        return {text: slot for text, slot in pairs[::-1] if slot != axis.size - 2}
+
+    words = [one for one in known if isinstance(one, str)]
+    is_folded = field.matching == "folded" or not words
+    loose = known if is_folded else [one for one in known if not isinstance(one, str)]
+    folded = slots([*loose, *("true", "false", "1", "0") * bool(loose)], cells.key)
+    for day in filter(_DAY.fullmatch, list(folded)):
+        folded |= dict.fromkeys([f"{day} 00:00:00", f"{day}t00:00:00"], folded[day])
+    folded = dict.fromkeys(sorted(field.missing_markers), axis.size - 1) | folded
+    typed = {}
+    if not is_folded:
+        numbers = [Decimal(key) for word in words if NUMBER.fullmatch(key := cells.key(word))]
+        typed = slots([*numbers, *[True, False] * (len(known) <= 2)], cells.key)
+    if len(known) <= 3:
+        spelt = slots(words, cells.key)
+        typed |= {flag: spelt[word] for word, flag in _BOOLEAN_WORDS.items() if word in spelt}
+    written = [] if is_folded else [(field.matching, slots(words, _KEYS[field.matching]))]
+    return [*written, ("typed", typed), ("folded", folded)]
+
+
+def folded_keys(field: Field) -> list[str]:
+    """Return the keys of the categories that are matched whatever their spelling."""
+    return [cells.key(str(one)) for one in field.categories] if field.matching == "folded" else []
 
 
 def letters(keys: Iterable[str]) -> dict[str, str]:
@@ -28,7 +79,9 @@ def letters(keys: Iterable[str]) -> dict[str, str]:
         others.update(map(chr, _WIDTHS))
     parts = unicodedata.normalize("NFD", text)
     folds = {other: _folded(other) for other in sorted(others) if len(other) == 1}
-    return {a: b for a, b in folds.items() if a != b and (b in text or b in parts)}
+    found = {a: b for a, b in folds.items() if a != b and (b in text or b in parts)}
+    # A database may lower the dotted capital I to a plain i, which is another letter.
+    return found | {"İ": folds["İ"]} if "i" in text else found
 
 
 def accents(keys: Iterable[str]) -> dict[str, str]:

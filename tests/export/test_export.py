@@ -35,7 +35,7 @@ from structperf import (
 from structperf.constraints import AtLeast, Parity
 from structperf.export import to_onnx, to_sql
 from structperf.store.classes import public_estimators
-from tests.engines import assert_agrees, exported, run_onnx, run_sql
+from tests.engines import AT_HAND, assert_agrees, exported, run_onnx, run_sql
 from tests.messy import AMOUNT, CLASSES, GRADES, LABELS, NEW, QID, SIGNAL, X, Y
 from tests.store.test_model_format import round_trip
 from tests.store.test_saved_pipelines import STEPS, assert_same, numeric
@@ -182,12 +182,14 @@ def test_names_categories_and_labels_stay_text(model):
     rows = pd.DataFrame({name: rng.choice(ODD, 400) for name in [*ODD[:-1], "label", "value_1"]})
     risk = rows.map(ODD.index).sum(axis=1)
     model = clone(model).fit(rows, np.where(risk > risk.median(), ODD[0], ODD[9]))
-    assert_agrees(model, rows[:50])
-    for dialect in ("duckdb", "sqlite"):
-        query = to_sql(model, ODD[0], dialect, keep=ODD[1])
-        found = run_sql(query, rows[:9], dialect, table=ODD[0])
+    shown = rows[:50].replace(ODD[-1], ODD[0])  # PostgreSQL cannot store the character 0
+    assert_agrees(model, shown)
+    for dialect in AT_HAND:
+        given = shown if dialect == "postgres" else rows[:50]
+        found = run_sql(to_sql(model, ODD[0], dialect, keep=ODD[1]), given, dialect, table=ODD[0])
         assert list(found) == [ODD[1], "score", "label"]
-        assert found[ODD[1]].tolist() == rows[ODD[1]][:9].tolist()
+        assert found[ODD[1]].tolist() == given[ODD[1]].tolist()
+        np.testing.assert_allclose(found["score"], model.decision_function(given), atol=1e-9)
 
 
 def test_the_command_line_s_spellings_of_a_category_are_known():
@@ -249,17 +251,21 @@ def test_columns_can_be_given_other_names():
     assert len(run_sql(query, rows, "duckdb")) == len(rows)
 
 
+def test_a_search_is_exported_as_its_best_model():
+    assert_agrees(GridSearchCV(ERMClassifier(), {"C": [1]}, cv=2).fit(PLAIN, Y), NEW_PLAIN)
+
+
 def test_an_onnx_model_takes_no_rows_too():
     found = run_onnx(to_onnx(StructGAM("f1_macro", **PAIRS).fit(COARSE, CLASSES)), NEW[:0])
     assert found["score"].shape == (0, 3) and found["label"].shape == (0,)
 
 
-@pytest.mark.parametrize("dialect", ["postgres", "mysql", "bigquery", "snowflake", "spark"])
+@pytest.mark.parametrize("dialect", ["bigquery", "snowflake", "spark"])
 def test_other_dialects_are_written_and_mean_the_same(dialect):
     model = make_pipeline(TablePreprocessor(), ERMClassifier()).fit(X.drop(columns="from"), Y)
     (query,) = sqlglot.transpile(to_sql(model, dialect=dialect), dialect, "duckdb")
     rows = NEW.drop(columns="from")
-    scores = run_sql(query, rows, "duckdb")["score"]
+    scores = run_sql(query.replace("RAISE_ERROR", "ERROR"), rows, "duckdb").iloc[:, 0]
     np.testing.assert_allclose(scores, model.decision_function(rows), atol=1e-5)
 
 
@@ -274,8 +280,7 @@ class Mine(ERMClassifier):
         (DecisionTreeClassifier(), "DecisionTreeClassifier cannot be exported"),
         (plug_in(DecisionTreeClassifier()), "DecisionTreeClassifier cannot be exported"),
         (Mine(), "Mine cannot be exported"),
-        (TablePreprocessor(), "TablePreprocessor cannot be exported"),
-        (GridSearchCV(ERMClassifier(), {"C": [1]}, cv=2), "best_estimator_"),
+        (TablePreprocessor(), "TablePreprocessor transforms rows"),
         (make_pipeline(impute.KNNImputer(), LOGISTIC), "KNNImputer cannot be exported"),
         (make_pipeline(pre.FunctionTransformer(np.tanh), LOGISTIC), "of tanh cannot"),
         (make_pipeline(pre.PowerTransformer(), LOGISTIC), "standardize=False"),
@@ -299,8 +304,8 @@ def test_other_faults_are_named():
         ("cannot tell apart", model, {"keep": ["Score"]}),
         ("cannot tell apart", cased, {}),
         ("Unknown dialect", model, {"dialect": "sqlight"}),
-        ("several targets", linear_model.RidgeClassifier().fit(PLAIN, LABELS), {}),
-        ("CountVectorizer", make_pipeline(CountVectorizer(), LOGISTIC).fit(X["plan"], Y), {}),
+        ("RidgeClassifier", linear_model.RidgeClassifier().fit(PLAIN, LABELS), {}),
+        ("free text", make_pipeline(CountVectorizer(), LOGISTIC).fit(X["plan"], Y), {}),
     ]:
         with pytest.raises(ValueError, match=message):
             to_sql(given, **options)
