@@ -215,7 +215,7 @@ def _observations(
     for k, own in found.items():
         step = own.step if are_counts else 0.0
         singles = np.mean(own.totals < 1.5 * step if step else own.n_rows == 1)
-        if is_few or (is_saturated and own.totals.size < _FEW_IN_CLASS):
+        if is_few or own.totals.size < (_FEW_IN_CLASS if is_saturated else 2):
             each = stated[members[k]]
         elif is_saturated or singles >= (1 - overlap) ** _SEPARATION:
             each = np.full(own.weight.size, step) if step else own.weight

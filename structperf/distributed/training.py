@@ -27,7 +27,7 @@ class Coded(NamedTuple):
         return self.values[self.codes]
 
 
-class Rows(NamedTuple):
+class Matrices(NamedTuple):
     """The checked, non-empty matrices of X, and their shapes."""
 
     matrices: Partitions
@@ -40,10 +40,10 @@ class Rows(NamedTuple):
 
 def read_rows(
     X: Any, check: Callable[[Matrix], Matrix], **columns: Any
-) -> tuple[Rows, list[Coded | None]]:
+) -> tuple[Matrices, list[Coded | None]]:
     """Persist X where it is computed, and bring the named columns to the client.
 
-    Rows are matched by position, so the columns may be partitioned in any way or not at all.
+    Matrices are matched by position, so the columns may be partitioned in any way or not at all.
     """
     check_matrix(X)
     features, *others = matched_parts([X, *columns.values()])
@@ -75,10 +75,10 @@ def read_rows(
                 f"X and {name} have unequal lengths, {sizes.sum()} and {count}"
             )
         coded.append(_joined(parts))
-    return Rows(matrices.pick(filled), sizes[filled], int(widths[filled[0]])), coded
+    return Matrices(matrices.pick(filled), sizes[filled], int(widths[filled[0]])), coded
 
 
-def with_whole_queries(rows: Rows, codes: Indices) -> tuple[Rows, Indices | slice]:
+def with_whole_queries(rows: Matrices, codes: Indices) -> tuple[Matrices, Indices | slice]:
     """Move rows so that no query is split; return them with their new order.
 
     A split query joins one of its rows drawn at random, which keeps the partitions' sizes even.
@@ -107,7 +107,7 @@ def with_whole_queries(rows: Rows, codes: Indices) -> tuple[Rows, Indices | slic
     pieces = rows.matrices.pick(origins).derive(_rows_of, each=[moved])
     matrices = pieces.combine(stacked, [group for group in arrivals if group])
     sizes = np.bincount(target)
-    return Rows(matrices, sizes[sizes > 0], rows.n_columns), np.argsort(target, kind="stable")
+    return Matrices(matrices, sizes[sizes > 0], rows.n_columns), np.argsort(target, kind="stable")
 
 
 def _checked(part: Matrix, check: Callable[[Matrix], Matrix]) -> Matrix:

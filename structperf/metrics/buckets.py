@@ -1,6 +1,6 @@
 """The bootstrap of a large sample, at a cost that hardly grows with its size.
 
-The rows are dealt at random into buckets, and each bucket is summed once. Resampling the buckets
+The rows are assigned at random to buckets, and each bucket is summed once. Resampling the buckets
 then has the spread of resampling the rows.
 """
 
@@ -14,13 +14,13 @@ from scipy import sparse
 from structperf._typing import Bools, Floats, Indices
 from structperf.losses.tallies import Tally
 
-# The luck of the deal moves an interval's width by 1/√(2·1000), about 2%.
+# The random assignment moves an interval's width by 1/√(2·1000), about 2%.
 N_BUCKETS = 1000
 # Tables are kept to this many entries, 64 MB.
 _MAX_ENTRIES = 1 << 23
 
 
-def deal(strata: Indices, rng: np.random.Generator) -> tuple[Indices, list[int]]:
+def assign(strata: Indices, rng: np.random.Generator) -> tuple[Indices, list[int]]:
     """Return each unit's bucket, and how many buckets each stratum fills, as evenly as it can."""
     bucket, counts = np.empty(strata.size, dtype=np.intp), [0]
     for stratum in range(int(strata.max()) + 1):

@@ -148,7 +148,7 @@ def holds_grades(labels: Array) -> bool:
     return found is None or min(found[0]) == 0
 
 
-def has_many_classes(labels: Array) -> bool:
+def is_multiclass(labels: Array) -> bool:
     """Say whether a checked column holds more than two values."""
     return _two_classes(labels) is None
 

@@ -11,7 +11,7 @@ from structperf._typing import Array, Floats, Indices
 from structperf.losses.base import Measure
 from structperf.losses.tallies import mean_tally, reads_counts, tally
 from structperf.metrics import buckets
-from structperf.metrics.samples import Sample
+from structperf.metrics.samples import Predictions
 from structperf.metrics.scoring import (
     Empty,
     lacks_a_class,
@@ -34,7 +34,7 @@ class Resamples(NamedTuple):
 
 def resample(
     measure: Measure,
-    samples: list[Sample],
+    samples: list[Predictions],
     empty: Empty,
     size: int,
     fixed_class_sizes: bool,
@@ -78,7 +78,7 @@ def resample(
 
 def _by_bucket(
     measure: Measure,
-    samples: list[Sample],
+    samples: list[Predictions],
     values: Floats,
     size: int,
     fixed_class_sizes: bool,
@@ -95,11 +95,11 @@ def _by_bucket(
         strata = (first.truth > first.truth.min() if binary else first.truth).astype(np.intp)
     sizes = np.bincount(strata)
     if first.group is None:
-        bucket, n_buckets = buckets.deal(strata * fixed_class_sizes, rng)
+        bucket, n_buckets = buckets.assign(strata * fixed_class_sizes, rng)
         n_units = max(2, int(sizes.sum() - sizes.max()) or first.n_rows)
     else:
         group, n_units = _renumber(first.group, "groups")
-        bucket, n_buckets = buckets.deal(np.zeros(n_units, dtype=np.intp), rng)
+        bucket, n_buckets = buckets.assign(np.zeros(n_units, dtype=np.intp), rng)
         bucket = bucket[group]
     by_class = np.column_stack([np.bincount(bucket, strata == 0), np.bincount(bucket, strata > 0)])
 
@@ -117,7 +117,7 @@ def _by_bucket(
 
 
 def _by_query(
-    measure: Measure, samples: list[Sample], empty: Empty, size: int, rng: np.random.Generator
+    measure: Measure, samples: list[Predictions], empty: Empty, size: int, rng: np.random.Generator
 ) -> Resamples:
     """Score each query once; a resample is then a weighted mean of those scores."""
     scored = [score_queries(measure, sample, empty) for sample in samples]
@@ -142,7 +142,7 @@ def resample_means(
     unit = np.arange(len(values)) if unit is None else unit
     means, n_units = np.array([column.mean() for column in values.T]), int(unit.max()) + 1
     if len(values) > _FEW_ROWS:
-        bucket, n_buckets = buckets.deal(np.zeros(n_units, dtype=np.intp), rng)
+        bucket, n_buckets = buckets.assign(np.zeros(n_units, dtype=np.intp), rng)
         tallies = [mean_tally(column, np.ones(column.size)) for column in values.T]
         draws = buckets.draw(tallies, bucket[unit], n_buckets, means, size, rng)
         return Resamples(means, draws, n_units)
@@ -156,7 +156,7 @@ def resample_means(
 
 def _score_tables(
     measure: Any,
-    samples: list[Sample],
+    samples: list[Predictions],
     strata: list[Indices],
     sizes: Indices,
     rng: np.random.Generator,
@@ -174,7 +174,7 @@ def _score_tables(
 
 
 def _score_rows(
-    measure: Measure, samples: list[Sample], resamples: Iterator[Indices], size: int
+    measure: Measure, samples: list[Predictions], resamples: Iterator[Indices], size: int
 ) -> Floats:
     draws = np.empty((size, len(samples)))
     for draw, rows in zip(draws, resamples, strict=False):

@@ -19,7 +19,7 @@ from structperf.losses.tasks import for_task
 from structperf.metrics import inputs
 
 
-class Sample(NamedTuple):
+class Predictions(NamedTuple):
     """Checked rows, as :meth:`Measure.score` takes them, and their query and group codes.
 
     ``classes`` is set where ``truth`` and ``output`` are places in that list.
@@ -37,12 +37,12 @@ class Sample(NamedTuple):
     def n_rows(self) -> int:
         return int(self.truth.shape[0])
 
-    def take(self, rows: Array | slice) -> Sample:
+    def take(self, rows: Array | slice) -> Predictions:
         """Return the sample of those rows."""
         columns: list[Any] = [None if column is None else column[rows] for column in self[:-1]]
-        return Sample._make([*columns, self.classes])
+        return Predictions._make([*columns, self.classes])
 
-    def without_zero_weights(self) -> Sample:
+    def without_zero_weights(self) -> Predictions:
         """Return the sample of the rows that count."""
         if self.weight is None or self.weight.all():
             return self
@@ -68,7 +68,7 @@ def measure_and_columns(
     return get_measure(name, **params), columns
 
 
-def check_sample(measure: Measure, y_true: Matrix, y: Matrix, **columns: Any) -> Sample:
+def check_sample(measure: Measure, y_true: Matrix, y: Matrix, **columns: Any) -> Predictions:
     """Return the one sample of :func:`check_samples`."""
     return check_samples(measure, y_true, [y], **columns)[1][0]
 
@@ -85,7 +85,7 @@ def check_samples(
     amount: ArrayLike | None = None,
     cost: ArrayLike | None = None,
     classes: ArrayLike | None = None,
-) -> tuple[Measure, list[Sample]]:
+) -> tuple[Measure, list[Predictions]]:
     """Return the form of the measure that suits ``y_true``, and a sample for each output.
 
     Rows of weight zero are dropped.
@@ -123,7 +123,9 @@ def check_samples(
         None if groups is None else inputs.query_codes(groups, n, "groups"),
         None if amount is None else as_money(amount, cost, n),
     )
-    return measure, [Sample(truth, y, *shared, order).without_zero_weights() for y in converted]
+    return measure, [
+        Predictions(truth, y, *shared, order).without_zero_weights() for y in converted
+    ]
 
 
 def _for_cutoff(measure: Measure, weight: Floats | None) -> Floats | None:
@@ -142,7 +144,7 @@ def _of_two(
     measure = for_task(measure, "binary")[0]
     if by_query and pos_label is None and not measure.graded and inputs.holds_grades(labels):
         labels = inputs.relevance(labels) > 0
-    if not measure.graded and inputs.has_many_classes(labels):
+    if not measure.graded and inputs.is_multiclass(labels):
         for_task(measure, "classes")
     if measure.kind == "labels":
         masks = [inputs.label_masks(labels, y, pos_label) for y in outputs]
@@ -154,7 +156,7 @@ def _of_two(
 
 def _is_binary(measure: Measure, labels: Array, outputs: list[Matrix], classes: Any) -> bool:
     """Say whether a measure of K classes has a binary form, and there are just two here."""
-    if "binary" not in measure.tasks or classes is not None or inputs.has_many_classes(labels):
+    if "binary" not in measure.tasks or classes is not None or inputs.is_multiclass(labels):
         return False
     pair = set(pd.unique(labels).tolist())
     return len(pair) == 2 and all(

@@ -13,7 +13,7 @@ from structperf._typing import Array, Bools, Floats, Indices, Matrix
 from structperf.losses.base import Measure
 from structperf.losses.by_query import QueryScorer, query_rows
 from structperf.losses.tallies import reads_counts
-from structperf.metrics.samples import Sample, check_samples, measure_and_columns
+from structperf.metrics.samples import Predictions, check_samples, measure_and_columns
 
 Empty: TypeAlias = Literal["skip", "zero", "one"]
 
@@ -97,7 +97,7 @@ def lacks_a_class(measure: Measure, truth: Array) -> bool:
     return needs_two_classes(measure) and truth.ndim == 1 and bool(truth.min() == truth.max())
 
 
-def check_list(measure: Measure, sample: Sample) -> None:
+def check_list(measure: Measure, sample: Predictions) -> None:
     """Refuse a single list on which the measure is not defined."""
     if lacks_a_class(measure, sample.truth):
         among = "" if sample.weight is None else " among the rows of non-zero weight"
@@ -107,13 +107,13 @@ def check_list(measure: Measure, sample: Sample) -> None:
     measure.check_size(float(total))
 
 
-def score_list(measure: Measure, sample: Sample) -> float:
+def score_list(measure: Measure, sample: Predictions) -> float:
     """Return the measure of a sample that is one list."""
     check_list(measure, sample)
     return sample.score(measure)
 
 
-def score_queries(measure: Measure, sample: Sample, empty: Empty) -> tuple[Floats, Indices]:
+def score_queries(measure: Measure, sample: Predictions, empty: Empty) -> tuple[Floats, Indices]:
     """Return the measure of each query that counts, and the index of one row of each."""
     truth, output, weight, query, _, money, classes = sample
     assert query is not None

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from structperf._typing import Bools, Floats, Indices
-from structperf.io.errors import quote
+from structperf.io.errors import listing
 from structperf.losses.indicators import totals
 from structperf.losses.target import Target
 from structperf.model.columns import Codes, Column, Columns
@@ -27,7 +27,7 @@ _MAX_LABELS = 8
 def warn_of_leakage(columns: Columns, target: Target) -> None:
     """Name the columns that give the answer away, in one warning."""
     if places := leaking_columns(columns, target):
-        names = ", ".join(quote(columns.names[j]) for j in places)
+        names = listing([columns.names[j] for j in places])
         which = f"the column {names}" if len(places) == 1 else f"each of the columns {names}"
         warn(
             f"{which} gives the answer away, as it tells the class almost without error. If it is "
@@ -36,7 +36,12 @@ def warn_of_leakage(columns: Columns, target: Target) -> None:
 
 
 def leaking_columns(columns: Columns, target: Target) -> list[int]:
-    """Return the places of the columns that tell two classes, a label, or two of K classes."""
+    """Return the places of the columns that tell two classes, a label, or two of K classes.
+
+    A sparse matrix is not looked at: its columns are words or indicators, which may well do so.
+    """
+    if columns.is_matrix and is_sparse(columns.matrix()):
+        return []
     found = [_leaks(columns, *sides) for sides in _contrasts(target)]
     combine = set.union if target.y.ndim == 2 else set.intersection
     return sorted(combine(*found)) if found else []
@@ -82,9 +87,6 @@ def _screened(columns: Columns, rare: Indices, rest: Indices) -> list[int]:
     places = np.flatnonzero(~columns.is_categorical)
     rare, rest = _spread(rare, _SCREEN_ROWS), _spread(rest, _SCREEN_ROWS)
     values = columns.take(np.concatenate([rare, rest])).matrix(places)
-    if is_sparse(values):
-        common = np.bincount(values.tocsr().indices, minlength=places.size) >= rare.size // 4
-        places, values = places[common], values[:, np.flatnonzero(common)].toarray()
     values = np.where(np.isnan(values), np.inf, values)
     a, b = np.sort(values[: rare.size], axis=0), np.sort(values[rare.size :], axis=0)
     outside = np.maximum(*(((u < v[2]) | (u > v[-3])).mean(axis=0) for u, v in ((a, b), (b, a))))

@@ -12,8 +12,8 @@ from structperf.solvers.products import add_dense_rows, gather, scatter
 from structperf.solvers.whitening import SAMPLE_ROWS, Preconditioner, Whitening, moments
 
 # A range of a sparse matrix must hold this many entries to be worth a thread.
-_ENTRIES_A_RANGE = 1 << 17
-_VALUES_A_RUN = 1 << 19  # 4 MB, which stays in the processor's cache
+_ENTRIES_PER_RANGE = 1 << 17
+_VALUES_PER_RUN = 1 << 19  # 4 MB, which stays in the processor's cache
 
 
 class Block:
@@ -110,7 +110,7 @@ class Block:
 
     def runs(self) -> list[Block]:
         """Return views of runs of rows, each small enough to stay in cache between two products."""
-        step = _VALUES_A_RUN // self.X.shape[1]
+        step = _VALUES_PER_RUN // self.X.shape[1]
         if self.is_sparse or not self.X.flags.c_contiguous or not 512 <= step < len(self.X):
             return [self]
         runs = [slice(start, start + step) for start in range(0, len(self.X), step)]
@@ -146,7 +146,7 @@ class Block:
         def work(start: int, stop: int) -> None:
             gather(data, indices, indptr[start : stop + 1], vector, out[start:stop])
 
-        map_ranges(work, size, min(self.n_threads, data.size // _ENTRIES_A_RANGE), self.n_threads)
+        map_ranges(work, size, min(self.n_threads, data.size // _ENTRIES_PER_RANGE), self.n_threads)
         return out
 
     def _scatter(self, coefficients: Floats, size: int) -> Floats:
@@ -158,7 +158,7 @@ class Block:
             return out
 
         # The ranges depend on X alone, so that sums are the same for any number of threads.
-        n_ranges = min(8, data.size // max(_ENTRIES_A_RANGE, 16 * size))
+        n_ranges = min(8, data.size // max(_ENTRIES_PER_RANGE, 16 * size))
         first, *rest = map_ranges(work, coefficients.size, n_ranges, self.n_threads)
         for part in rest:
             first += part

@@ -8,8 +8,8 @@ from structperf._typing import Floats, Indices
 from structperf.solvers.problem import Cut
 from structperf.solvers.slopes import Slopes
 
-_MEMORY = 1 << 28  # bytes for the slopes, unless that is fewer than _FEWEST_CUTS
-_FEWEST_CUTS, _MOST_CUTS = 16, 2048
+_MEMORY = 1 << 28  # bytes for the slopes, unless that is fewer than _MIN_CUTS
+_MIN_CUTS, _MAX_CUTS = 16, 2048
 _IDLE_ROUNDS = 50
 
 
@@ -24,7 +24,7 @@ class Bundle:
 
     def __init__(self, n_features: int, scale: float, cuts: list[Cut]) -> None:
         self.scale = scale
-        self.limit = int(np.clip(_MEMORY // (8 * n_features), _FEWEST_CUTS, _MOST_CUTS))
+        self.limit = int(np.clip(_MEMORY // (8 * n_features), _MIN_CUTS, _MAX_CUTS))
         # The first cut is R ≥ 0.
         self.slopes, self.gram = Slopes(n_features), np.zeros((1, 1))
         self.offset, self.alpha, self._idle = np.zeros(1), np.ones(1), np.zeros(1)

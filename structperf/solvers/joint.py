@@ -126,7 +126,7 @@ class EachOutput(Preconditioner):
 
     def __init__(self, each: Sequence[Preconditioner], problem: JointProblem) -> None:
         self.each, self.problem = each, problem
-        self.is_faint = all(one.is_faint for one in each)
+        self.is_flat = all(one.is_flat for one in each)
         self._sharing: dict[Preconditioner, list[int]] = {}
         for output, one in enumerate(each):
             self._sharing.setdefault(one, []).append(output)

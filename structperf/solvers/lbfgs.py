@@ -21,10 +21,10 @@ from structperf.solvers.whitening import Preconditioner
 
 Risk: TypeAlias = Callable[[Floats], tuple[float, Floats]]
 
-_MOST_TRIALS = 20  # of a step's length, which by then has shrunk or grown a billionfold
-_MOST_HOLDS = 4  # times that a direction is found again with more entries held; each costs a solve
+_MAX_TRIALS = 20  # of a step's length, which by then has shrunk or grown a billionfold
+_MAX_HOLDS = 4  # times that a direction is found again with more entries held; each costs a solve
 # The usual constants of the Wolfe conditions for a quasi-Newton method.
-_ENOUGH_GAIN, _ENOUGH_FLATTENING = 1e-4, 0.9
+_ARMIJO, _CURVATURE = 1e-4, 0.9
 
 
 class Minimum(NamedTuple):
@@ -117,7 +117,7 @@ class _Orthant:
     def direction(self, secants: Secants, preconditioner: Preconditioner) -> Floats:
         """Return the quasi-Newton step. Entries that it presses against 0 go there, and stay."""
         (w, value, _), slope, free = self.point, self.slope(self.point), self.free
-        for _ in range(_MOST_HOLDS):
+        for _ in range(_MAX_HOLDS):
             solve = partial(preconditioner.solve, free=free)
             pushed = slope if free is None else slope * free
             if known := secants.among(free):
@@ -145,13 +145,13 @@ def _line_search(
     """Bracket a length that gains enough and flattens the slope; return the best point tried."""
     best = origin = orthant.point
     length, short, long = 1.0, 0.0, math.inf
-    for _ in range(_MOST_TRIALS):
+    for _ in range(_MAX_TRIALS):
         straight = origin.w + length * direction
         trial = evaluate(orthant.clip(straight), best.value)
         best = trial if trial.value < best.value else best
-        if trial.value > origin.value + _ENOUGH_GAIN * length * slope:
+        if trial.value > origin.value + _ARMIJO * length * slope:
             long = length
-        elif orthant.slope(trial) @ direction >= _ENOUGH_FLATTENING * slope:
+        elif orthant.slope(trial) @ direction >= _CURVATURE * slope:
             break
         elif orthant.free is not None and ((trial.w == 0) & (direction != 0)).any():
             break  # at a bound

@@ -26,7 +26,7 @@ _FLAT = 1e-9  # a step that gains less than this share ends the round early
 # harder to solve and less makes it move the chances too little, so later rounds adjust it.
 _FIRST_CURVATURE = 10.0
 # The adjustment is damped and bounded, since one round's balance is a noisy guide to the next.
-_DAMPING, _LEAST_FACTOR, _MOST_FACTOR = 0.3, 1 / 3, 10.0
+_DAMPING, _MIN_FACTOR, _MAX_FACTOR = 0.3, 1 / 3, 10.0
 _ON_MARGIN = 0.1  # the share of rows that the preconditioner takes to be curved, as on text
 
 
@@ -63,6 +63,6 @@ def _rounds(search: Search, problem: DataProblem, flips: Flips) -> Iterator[tupl
         # What the round left unsolved is kept about as large as what it moved the chances.
         residual = w + scale * slope
         unsolved, moved = float(residual @ residual) / 2, scale * flips.distance
-        factor = (moved / unsolved) ** _DAMPING if unsolved else _MOST_FACTOR
-        curvature *= min(max(factor, _LEAST_FACTOR), _MOST_FACTOR)
+        factor = (moved / unsolved) ** _DAMPING if unsolved else _MAX_FACTOR
+        curvature *= min(max(factor, _MIN_FACTOR), _MAX_FACTOR)
         yield w, Cut(flips.settle(), slope)

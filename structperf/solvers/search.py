@@ -1,4 +1,4 @@
-"""What a solver is given: one minimisation of J, which keeps the books for it."""
+"""What a solver is given: one minimisation of J, with its best point and its bound."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from structperf.solvers.monitor import Monitor
 from structperf.solvers.problem import Cut, Problem
 
 # At a small C, w = 0 is within any tolerance at once; a few more calls find the direction.
-_FEWEST_CALLS = 10
+_MIN_CALLS = 10
 _PATIENCE = 300  # calls in which a gap that is still closing narrows by 1%
 _ROUNDING = 1e-4  # the share by which scores in single precision can understate J
 
@@ -120,7 +120,7 @@ class Search:
     @property
     def done(self) -> bool:
         """Whether to stop: the gap is within ``tol``, has stalled, or the budget is spent."""
-        tol = self.tol if self.n_calls >= _FEWEST_CALLS else min(self.tol, 1e-9)
+        tol = self.tol if self.n_calls >= _MIN_CALLS else min(self.tol, 1e-9)
         return self.n_calls > 0 and (self.gap <= tol or self.stalled or bool(self.monitor.spent))
 
 

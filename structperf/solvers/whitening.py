@@ -8,7 +8,7 @@ from scipy import sparse
 from structperf._typing import Bools, Floats, Indices, Matrix
 
 # Up to this width the whole covariance is used; past it, only the variances.
-_WIDEST = 256
+_MAX_FULL_WIDTH = 256
 # Enough rows for a covariance of that width, and few enough values to cost less than a step.
 SAMPLE_ROWS, _SAMPLE_VALUES = 8192, 1 << 19
 
@@ -18,11 +18,11 @@ class Preconditioner:
 
     Attributes
     ----------
-    is_faint : bool
+    is_flat : bool
         Whether the features vary so little that the penalty swamps them.
     """
 
-    is_faint: bool = False
+    is_flat: bool = False
 
     def solve(self, gradient: Floats, free: Bools | None) -> Floats:
         """Return H⁻¹·gradient among the ``free`` entries (None for all), and 0 elsewhere."""
@@ -32,8 +32,8 @@ class Preconditioner:
         """Return :meth:`solve` of each row, with all entries free."""
         return np.array([self.solve(gradient, None) for gradient in gradients])
 
-    def novelty(self, used: Bools) -> Floats:
-        """Return the curvature along each column that the ``used`` columns do not account for."""
+    def schur_diagonal(self, used: Bools) -> Floats:
+        """Return the diagonal of the Schur complement of the ``used`` columns."""
         return np.ones(used.size)
 
 
@@ -49,7 +49,7 @@ class Whitening(Preconditioner):
         # Rounding in the subtraction must not make a large constant column look flat.
         variance = np.maximum(square - self.mean**2, 1e-12 * square)
         self.unit = 1 / np.sqrt(1 + curvature * variance)
-        self.is_faint = bool(curvature * variance.max() < 1e-8)
+        self.is_flat = bool(curvature * variance.max() < 1e-8)
         self._correlation = None
         self._inverse: tuple[bytes, Floats] | None = None
         if second.size > d:
@@ -85,7 +85,7 @@ class Whitening(Preconditioner):
         steps[d:] = slopes[d:] / self.curvature - self.mean @ w
         return steps.T
 
-    def novelty(self, used: Bools) -> Floats:
+    def schur_diagonal(self, used: Bools) -> Floats:
         share = np.ones(self.mean.size)
         if self._correlation is not None and used.any():
             shared = self._correlation[used]
@@ -105,14 +105,14 @@ class Whitening(Preconditioner):
 def moments(X: Matrix, weight: Floats | None, rows: Indices | None, share: float) -> Floats:
     """Return the weight, sums and sums of products (or of squares) of evenly spaced rows."""
     d, is_sparse = X.shape[1], sparse.issparse(X)
-    step = max(1, int(1 / share), min(X.size // _SAMPLE_VALUES, X.shape[0] // _WIDEST))
+    step = max(1, int(1 / share), min(X.size // _SAMPLE_VALUES, X.shape[0] // _MAX_FULL_WIDTH))
     rows = np.arange(0, X.shape[0], step) if rows is None else rows[::step]
     weight = step * (np.ones(rows.size) if weight is None else weight[rows])
     sample = X[rows].astype(np.float64, copy=False)
     if is_sparse:
         sample = sparse.csr_array(sample)
     with np.errstate(over="ignore", invalid="ignore"):
-        if d > _WIDEST:
+        if d > _MAX_FULL_WIDTH:
             second = weight @ (sample * sample)
         else:
             second = sample.T @ (sample * weight[:, None]) @ np.eye(d)  # dense, whatever X is

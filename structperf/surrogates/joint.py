@@ -19,12 +19,11 @@ from structperf.solvers.search import Settings
 from structperf.solvers.secants import Secants
 from structperf.solvers.whitening import Preconditioner
 from structperf.surrogates.base import Fit, Surrogate, out_of_budget
-from structperf.surrogates.refinement import Refiner, Start
+from structperf.surrogates.refinement import FLAT_FEATURES, Refiner, Start
 
 # Evaluations: enough for a direction whatever the time, and far more than a convex fit needs.
-_FEWEST, _MOST = 4, 1000
+_MIN_EVALUATIONS, _MAX_EVALUATIONS = 4, 1000
 _WIDE = 1000  # columns, past which rows are seldom dense
-_FAINT = "the features hardly vary, nor do the scores; scale them or raise C"
 
 
 class _FewSecants(Secants):
@@ -69,7 +68,7 @@ class LogisticFits:
         if guess is None:
             guess = np.zeros((problem.n_outputs, problem.rows.n_columns + 1))
             guess[:, -1] = loss.constants
-        monitor = settings.monitor.aside(_FEWEST, _MOST)
+        monitor = settings.monitor.aside(_MIN_EVALUATIONS, _MAX_EVALUATIONS)
         secants = _FewSecants() if problem.rows.n_columns > _WIDE else Secants()
         first = problem.as_vector(guess)
         w, value, _ = minimise(risk, penalty, first, each, self.tol, monitor, secants)
@@ -83,8 +82,10 @@ class LogisticFits:
         slopes = settings.C * slopes[:, :d]
         left, right = penalty.replace(used=None).slopes_at_zero(d)
         slopes -= np.clip(slopes, -right, -left)
-        novelty = cache(lambda preconditioner: preconditioner.novelty(penalty.used))
-        curvatures = [novelty(self.preconditioner(settings.C * size)) for size in loss.curvatures]
+        schur_diagonal = cache(lambda preconditioner: preconditioner.schur_diagonal(penalty.used))
+        curvatures = [
+            schur_diagonal(self.preconditioner(settings.C * size)) for size in loss.curvatures
+        ]
         return np.sum(slopes**2 / curvatures, axis=0)
 
 
@@ -130,7 +131,7 @@ def refine(
         previous = replace(previous, w=sharpness * previous.w) if known else None
     fit = refiner.descend(problem, settings, sharp, previous)
     w = max(fit.w / sharpness, start.w, key=problem.evaluate)
-    warning = _FAINT if start.preconditioner.is_faint else fit.warning
+    warning = FLAT_FEATURES if start.preconditioner.is_flat else fit.warning
     return replace(fit, w=w, logistic=start.logistic, warning=warning)
 
 
@@ -140,5 +141,5 @@ def unrefined(start: Start, settings: Settings) -> Fit:
     warning = out_of_budget(monitor.spent, math.nan, settings.tol)
     monitor.stage = "logistic"
     monitor.record(start.objective)
-    warning = _FAINT if start.preconditioner.is_faint else warning
+    warning = FLAT_FEATURES if start.preconditioner.is_flat else warning
     return Fit("logistic", start.w, start.objective, warning=warning, logistic=start.logistic)

@@ -18,7 +18,7 @@ from structperf.surrogates.base import Fit, lacks_oracle, unfinished
 from structperf.surrogates.refinement import Refiner, Start
 from structperf.surrogates.registry import register_surrogate
 
-_MOST_ROUNDS = 20  # by when the training score has long stopped rising
+_MAX_ROUNDS = 20  # by when the training score has long stopped rising
 
 
 @register_surrogate("ramp")
@@ -48,7 +48,7 @@ class Ramp(Refiner):
         if penalty.used is not None:
             free[: problem.n_columns] = penalty.used
         best, best_score = None, -math.inf
-        for round_number in range(1, _MOST_ROUNDS + 1):
+        for round_number in range(1, _MAX_ROUNDS + 1):
             monitor.stage = f"{self.name} {round_number}"
             first_call, centre = monitor.n_iter, start.w * free
             convex = self.convex_bound(problem, centre, w - centre).among(free)

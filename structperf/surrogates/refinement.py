@@ -23,7 +23,7 @@ from structperf.surrogates.logistic import (
     logistic_preconditioner,
 )
 from structperf.surrogates.sampling import (
-    Sample,
+    Subsample,
     can_sample,
     draw_rows,
     importance,
@@ -34,6 +34,7 @@ from structperf.surrogates.selection import with_chosen_features
 # With this many rows for each parameter, in the sample and in the rarer class, a logistic fit to
 # the sample is within about 0.15 of the log-odds of all rows, and the refinement is kept whole.
 _ROWS_FOR_A_START = 200
+FLAT_FEATURES = "the features hardly vary, nor do the scores; scale them or raise C"
 
 
 @dataclass
@@ -86,15 +87,15 @@ def start_at(
     )
 
 
-def sample_near(problem: DataProblem, start: Start, scores: Floats) -> Sample | None:
+def sample_near(problem: DataProblem, start: Start, scores: Floats) -> Subsample | None:
     """Return a sample for both the log-loss and the smooth Δ, given the scores of the start."""
     if problem.objective is None or not can_sample(problem):
         return None
-    chance, d = importance(problem.objective(scores)[1]), problem.n_columns
+    inclusion, d = importance(problem.objective(scores)[1]), problem.n_columns
     cut = start.logistic[d:].sum() - start.w[d:].sum()
-    np.maximum(chance, importance(log_loss_gradient(problem, scores + cut)), out=chance)
-    rows, chance = draw_rows(problem, chance)
-    sample = weighted_sample(problem, rows, chance)
+    np.maximum(inclusion, importance(log_loss_gradient(problem, scores + cut)), out=inclusion)
+    rows, inclusion = draw_rows(problem, inclusion)
+    sample = weighted_sample(problem, rows, inclusion)
     return sample if sample and sample.problem.objective is not None else None
 
 
@@ -119,8 +120,8 @@ class Refinement:
     def finished(self, w: Floats) -> Fit:
         """Return the fit with the vector that is kept."""
         fit = replace(self.fit, w=w)
-        if self.start.preconditioner.is_faint:
-            fit.warning = "the features hardly vary, nor do the scores; scale them or raise C"
+        if self.start.preconditioner.is_flat:
+            fit.warning = FLAT_FEATURES
         return fit
 
 

@@ -19,12 +19,12 @@ from structperf.surrogates.smooth_risk import GAIN_OF_A_ROW, first_point, smooth
 
 # Up to this many columns are chosen one by one; more would cost too many fits, and the choice of
 # any single one matters less.
-_ONE_BY_ONE = 12
+_MAX_STEPWISE = 12
 _SHORTLIST = 3  # candidates refitted at each step, as the estimate of their gain is rough
-_MOST_SWAPS = 5  # a pass of swaps seldom finds more than two
-# The measure is a noisier guide than the likelihood. It has a say with this many of its rows for
-# each column, and then a swap must get this many more of them right, times their square root.
-_ROWS_A_COLUMN, _EVIDENCE = 10, 0.05
+_MAX_SWAPS = 5  # a pass of swaps seldom finds more than two
+# Rows per column needed to select by the measure, which is noisier than the likelihood. A swap must
+# then get more rows right: this factor times their square root.
+_ROWS_PER_COLUMN, _EVIDENCE = 10, 0.05
 _ROUGH_TOL = 1e-3  # of a refinement that is only compared with others
 
 
@@ -45,8 +45,8 @@ def with_chosen_features(
         return settings
     search = _Search(problem, settings, preconditioner)
     best = search.exchanged(search.grown(limit))
-    objective = problem.objective if for_measure and limit <= _ONE_BY_ONE else None
-    if objective is not None and objective.effective_rows >= _ROWS_A_COLUMN * limit:
+    objective = problem.objective if for_measure and limit <= _MAX_STEPWISE else None
+    if objective is not None and objective.effective_rows >= _ROWS_PER_COLUMN * limit:
         search = _MeasureSearch(problem, settings, preconditioner)
         best = search.exchanged(search.refit(best.used, best))
     return search.using(best.used)
@@ -84,7 +84,7 @@ class _Search:
         """Add columns until there are ``limit``, or none gains anything."""
         best = self.refit(np.zeros(self.problem.n_columns, dtype=bool), None)
         while (size := int(best.used.sum())) < limit and (ranked := self.promising(best)).size:
-            if size < _ONE_BY_ONE:
+            if size < _MAX_STEPWISE:
                 best = self.best_change(best, ranked[:_SHORTLIST])
             else:
                 added = ranked[: min(math.ceil(size / 4), limit - size)]
@@ -93,7 +93,7 @@ class _Search:
 
     def exchanged(self, best: _Choice) -> _Choice:
         """Add the best column and drop the worst, for as long as that gains."""
-        for _ in range(_MOST_SWAPS if 0 < best.used.sum() <= _ONE_BY_ONE else 0):
+        for _ in range(_MAX_SWAPS if 0 < best.used.sum() <= _MAX_STEPWISE else 0):
             if not (ranked := self.promising(best)[:_SHORTLIST]).size:
                 break
             swapped = self.best_change(self.best_change(best, ranked), np.flatnonzero(best.used))
@@ -113,7 +113,7 @@ class _Search:
         slope = self.risk(choice.w)[1][:d]
         left, right = self.settings.penalty.slopes_at_zero(d)
         slope = slope - np.clip(slope, -right, -left)
-        gain = np.where(choice.used, 0, slope**2 / self.preconditioner.novelty(choice.used))
+        gain = np.where(choice.used, 0, slope**2 / self.preconditioner.schur_diagonal(choice.used))
         return np.argsort(-gain, kind="stable")[: np.count_nonzero(gain)]
 
 

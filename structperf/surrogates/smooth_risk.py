@@ -12,8 +12,8 @@ from structperf.solvers.problem import DataProblem
 # At C = 1, getting one more row of the rarer class right pays for a move of this ½‖Δw‖².
 # Test scores are flat from 10 to 100.
 GAIN_OF_A_ROW = 30.0
-_LEAST_SPREAD = 0.5  # of the scores, in widths of a sigmoid, at which a list's top has a slope
-_MOST_STRETCH = 100.0  # scores closer than that come from features that hardly vary
+_MIN_SPREAD = 0.5  # of the scores, in widths of a sigmoid, at which a list's top has a slope
+_MAX_STRETCH = 100.0  # scores closer than that come from features that hardly vary
 
 
 def smooth_risk(problem: DataProblem, gain_of_a_row: float) -> Risk:
@@ -43,6 +43,6 @@ def first_point(
     its list, where a measure of the top has no slope. Then ``w`` is also tried stretched.
     """
     spread = float(scores.std())
-    if 0 < spread < _LEAST_SPREAD and problem.loss.kind == "scores":
-        others = [*others, w * min(_LEAST_SPREAD / spread, _MOST_STRETCH)]
+    if 0 < spread < _MIN_SPREAD and problem.loss.kind == "scores":
+        others = [*others, w * min(_MIN_SPREAD / spread, _MAX_STRETCH)]
     return min(w, *others, key=lambda v: risk(v)[0] + penalty.value(v)) if others else w

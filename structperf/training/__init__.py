@@ -12,8 +12,8 @@ from structperf.losses.base import Measure
 from structperf.losses.target import Target
 from structperf.surrogates.registry import get_surrogate
 from structperf.training.base import Model, Task
-from structperf.training.classes import Classes
-from structperf.training.labels import Labels
+from structperf.training.classes import ClassesTask
+from structperf.training.labels import LabelsTask
 from structperf.training.limits import LimitedTask
 from structperf.training.money import MoneyTask
 from structperf.training.periods import PeriodTask
@@ -34,7 +34,7 @@ def task_for(
     if loss.needs_amount or limits:
         limited = MoneyTask if loss.needs_amount else LimitedTask
         return limited(fit_intercept, limits or Limits())
-    return {"binary": Task, "classes": Classes, "labels": Labels}[kind](fit_intercept)
+    return {"binary": Task, "classes": ClassesTask, "labels": LabelsTask}[kind](fit_intercept)
 
 
 def as_trained(target: Target, loss: Measure, surrogates: Sequence[Any]) -> tuple[Target, Measure]:

@@ -46,7 +46,7 @@ _MAX_TEMPERATURE = 2.0
 
 
 @dataclass
-class Classes(JointTask):
+class ClassesTask(JointTask):
     """Training for K classes, of which the one with the highest score is predicted."""
 
     def train(

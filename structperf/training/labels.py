@@ -27,7 +27,7 @@ _SHARPNESS = 3.0  # as for classes
 
 
 @dataclass
-class Labels(JointTask):
+class LabelsTask(JointTask):
     """Training for L labels, each of which is predicted where its score is above 0.
 
     A mean over the labels is a binary problem for each. Any other measure is one joint problem.
@@ -37,7 +37,7 @@ class Labels(JointTask):
     def train(
         self, rows: DataProblem, surrogate: Any, settings: Settings, previous: Fit | None = None
     ) -> Fit:
-        problem, labels = joined(rows), _Labels(rows)
+        problem, labels = joined(rows), _LabelSizes(rows)
         shares = label_shares(rows.loss, labels.sizes)
         if shares is None:
             recipe = checked_surrogate(problem, surrogate, settings.penalty)
@@ -46,7 +46,7 @@ class Labels(JointTask):
         return _train_apart(problem, labels, shares, recipe, settings, previous)
 
 
-class _Labels:
+class _LabelSizes:
     """The sizes of the rows' labels, and the parts that their models are made of."""
 
     def __init__(self, rows: DataProblem) -> None:
@@ -85,7 +85,7 @@ class _Labels:
 
 def _train_jointly(
     problem: JointProblem,
-    labels: _Labels,
+    labels: _LabelSizes,
     recipe: Surrogate,
     settings: Settings,
     previous: Fit | None,
@@ -100,7 +100,7 @@ def _train_jointly(
 
 def _train_apart(
     problem: JointProblem,
-    labels: _Labels,
+    labels: _LabelSizes,
     shares: Floats,
     recipe: Surrogate,
     settings: Settings,

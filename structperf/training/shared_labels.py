@@ -38,10 +38,10 @@ _BATCH = 8
 _POWER = 0.3
 # The shares of the other labels' coefficients that are tried. A little nearly always helps, and
 # held-out scores of rare labels are noisy, so the first stays unless another gains this share.
-_BORROWED, _CLEAR_GAIN = (0.1, 0.0, 0.4), 0.02
+_MIXING_SHARES, _MIN_GAIN = (0.1, 0.0, 0.4), 0.02
 # Held-out scores are all kept up to this many (32 MB). Past it each label keeps its highest.
-_MOST_CELLS = 1 << 22
-_KEPT_A_TRUE_ROW = 10  # below which a label's precision is under a tenth
+_MAX_CELLS = 1 << 22
+_KEPT_PER_TRUE_ROW = 10  # below which a label's precision is under a tenth
 
 
 def in_threads(rows: DataProblem, work: Callable[..., T], items: Iterable[Any]) -> list[T]:
@@ -84,10 +84,10 @@ class SharedLabels:
         target = replace(self.rows.target, y=sparse.csr_array(self.y)).take(np.concatenate(folds))
         # Borrowing would undo a label's own zeros and signs.
         penalty = self.settings.penalty
-        shares = (0.0,) if penalty.l1_ratio or penalty.signs is not None else _BORROWED
+        shares = (0.0,) if penalty.l1_ratio or penalty.signs is not None else _MIXING_SHARES
         tried = [self._judged(held, target, [self._mixed(t, s) for t in tables]) for s in shares]
         values = np.array([value for value, _ in tried])
-        values[0] += _CLEAR_GAIN * abs(values[0])
+        values[0] += _MIN_GAIN * abs(values[0])
         best = int(values.argmax())
         model = self._mixed(logistic, shares[best]).copy()
         model[:, -1] -= tried[best][1]
@@ -142,9 +142,11 @@ class SharedLabels:
             return np.concatenate([score_table(rows, table[batch]) for rows, table in pairs])
 
         floors = np.full(n_labels, -np.inf)
-        if n * n_labels <= _MOST_CELLS:
+        if n * n_labels <= _MAX_CELLS:
             return scores(slice(None)), floors
-        counts = np.maximum(_KEPT_A_TRUE_ROW * np.diff(self.y.indptr), _MOST_CELLS // 8 // n_labels)
+        counts = np.maximum(
+            _KEPT_PER_TRUE_ROW * np.diff(self.y.indptr), _MAX_CELLS // 8 // n_labels
+        )
 
         def highest(batch: Indices) -> Matrix:
             table, count = scores(batch), int(counts[batch].max())

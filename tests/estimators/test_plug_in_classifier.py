@@ -166,8 +166,8 @@ def test_a_failed_refit_leaves_the_previous_model():
     np.testing.assert_array_equal(model.decision_function(X), before)
 
 
-def test_an_estimator_without_weights_is_reported():
-    with pytest.warns(UserWarning, match="takes no sample_weight"):
+def test_an_estimator_without_weights_refuses_them():
+    with pytest.raises(ValueError, match="takes no sample_weight"):
         PlugInClassifier(KNeighborsClassifier()).fit(*normals(20, 40), np.arange(60))
 
 

@@ -47,7 +47,7 @@ def test_sums_over_the_sample_estimate_those_over_all_rows(weighted):
 def test_the_fit_ends_where_one_on_all_rows_does_in_fewer_passes(name, params, monkeypatch):
     X, y = rows(200_000)
     sampled = StructSVC(get_loss(name, **params)).fit(X, y)
-    monkeypatch.setattr(sampling, "_FEWEST_ROWS", np.inf)
+    monkeypatch.setattr(sampling, "_MIN_ROWS", np.inf)
     whole = StructSVC(get_loss(name, **params)).fit(X, y)
 
     assert sampled.n_iter_ < 0.7 * whole.n_iter_

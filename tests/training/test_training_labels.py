@@ -168,7 +168,7 @@ def test_labels_that_never_vary_are_refused():
 def test_keeping_only_the_highest_held_out_scores_gives_as_good_a_model(monkeypatch):
     (X, Y), (X_new, Y_new) = labels(600, 12, 30, rarest=2.6), labels(3000, 12, 30, 1, rarest=2.6)
     whole = StructSVC("f1_macro").fit(X, Y)
-    monkeypatch.setattr(shared_labels, "_MOST_CELLS", 64)
+    monkeypatch.setattr(shared_labels, "_MAX_CELLS", 64)
     model = StructSVC("f1_macro").fit(X, sparse.csr_array(Y))
     assert model.score(X_new, Y_new) == pytest.approx(whole.score(X_new, Y_new), abs=0.02)
 
