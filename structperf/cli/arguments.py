@@ -59,6 +59,20 @@ class _Parameters(argparse.Action):
         setattr(args, self.dest, found)
 
 
+class _NumbersByColumn(argparse.Action):
+    """Gathers a dict of numbers by column, or one list for every column."""
+
+    def __call__(self, parser: Any, args: Any, value: Any, option: str | None = None) -> None:
+        (name, numbers), found = value, getattr(args, self.dest)
+        if not name and (self.dest == "bins" or isinstance(found, dict)):
+            parser.error(f"{option} needs a column here, as in age=25,40")
+        if name and isinstance(found, list):
+            parser.error(f"{option} takes numbers for every column, or by column, but not both")
+        before = (found or {}).get(name, []) if name else found or []
+        numbers = sorted({*before, *numbers})
+        setattr(args, self.dest, (found or {}) | {name: numbers} if name else numbers)
+
+
 def add_data(parser: ArgumentParser) -> None:
     formats = "CSV, Parquet, JSON Lines or SVM-light, also compressed; or a folder of Parquet files"
     parser.add_argument("data", type=files.Input, metavar="DATA", help=formats)
@@ -130,6 +144,14 @@ def add_prior(parser: ArgumentParser) -> None:
     parser.add_argument("--prior", type=values.rate, metavar="SHARE", help=summary)
 
 
+def add_reasons(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    summary = "add the N columns that count most against a row, with their values and points"
+    add("--reasons", type=at_least(1, 1000), metavar="N", help=summary)
+    pairs: dict[str, Any] = {"type": values.column_text, "action": _Parameters, "default": {}}
+    add("--wording", **pairs, metavar="COLUMN=TEXT", help="your words for a reason; repeatable")
+
+
 def add_limits(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("limits on what is flagged").add_argument
     several: dict[str, Any] = {"type": values.level, "action": "append", "default": []}
@@ -182,8 +204,7 @@ def add_training(parser: ArgumentParser) -> None:
         "--special",
         dest="special_values",
         type=values.numbers_by_column,
-        action="append",
-        default=[],
+        action=_NumbersByColumn,
         metavar="[COLUMN=]CODES",
         help="numbers that are codes and no amounts, such as months=-7,-8",
     )
@@ -219,7 +240,7 @@ def add_training(parser: ArgumentParser) -> None:
     add("--peak", **COLUMNS, help="the risk rises and then falls with this column; repeatable")
     add("--valley", **COLUMNS, help="the risk falls and then rises with this column; repeatable")
     add("--required", **COLUMNS, help="a column that the card must have; repeatable")
-    cuts: dict[str, Any] = {"type": values.numbers_by_column, "action": "append", "default": []}
+    cuts: dict[str, Any] = {"type": values.numbers_by_column, "action": _NumbersByColumn}
     add("--bins", **cuts, metavar="COLUMN=CUTS", help="your own cuts, such as age=25,40,60")
     add(
         "--pdo", type=positive, metavar="POINTS", help="a lender's scale: points to double the odds"

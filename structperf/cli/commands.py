@@ -86,7 +86,7 @@ def _predict(parser: ArgumentParser) -> None:
     add("--keep", **COLUMNS, help="copy a column, such as an id, as it is; repeatable")
     add("--top", type=values.top, metavar="N|P%", help="flag the best N rows, or P percent")
     add("--probability", action="store_true", help="add the positive label's probability")
-    add("--reasons", type=at_least(1), metavar="N", help="add the N columns that count most")
+    arguments.add_reasons(parser)
     add("--all-scores", action="store_true", help="with many classes or labels: a score for each")
     written = files.output(files.PREDICTIONS)
     add("-o", "--output", type=written, metavar="FILE", help="write .csv, .json or .parquet")

@@ -18,6 +18,7 @@ def run(args: Namespace) -> None:
         args.method,
         options_of(args),
         cv=args.folds,
+        conditions=args.conditions,
         verbose=output.shows_progress(),
         **bootstrap._asdict(),
     )
@@ -35,7 +36,7 @@ def run(args: Namespace) -> None:
                 "methods": rows,
             }
         )
-    folds = f"{args.folds}-fold cross-validation"
+    folds = f"{args.folds}-fold {'forward ' if args.time else 'cross-'}validation"
     print(f"{output.describe(measure)} in {folds}; {output.direction(measure)}")
     level = output.interval_title(bootstrap.confidence)
     output.print_table(

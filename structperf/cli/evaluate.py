@@ -3,40 +3,40 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from typing import Any
 
 import numpy as np
 
 from structperf.cli import arguments, output, pictures
 from structperf.io.errors import count, in_file
 from structperf.losses.registry import get_measure
-from structperf.store.file_model import FileModel, stacked
-from structperf.workflows.evaluate import evaluate, read_labelled
+from structperf.model.model import Model
+from structperf.workflows.evaluate import evaluate, measure_of, read_labelled
 from structperf.workflows.labelled import Labelled, weights_at_prior
-from structperf.workflows.saved import load_file_model
+from structperf.workflows.models import open_model, trained_roles
 
 
 def run(args: Namespace) -> None:
-    model, roles = load_file_model(args.model), arguments.roles_of(args)
+    model, roles = open_model(args.model), arguments.roles_of(args)
     if args.loss is None:
-        measure = get_measure(model.measure.name, **model.measure.params | args.param)
+        measure = measure_of(model)
+        if args.param:
+            measure = get_measure(measure.name, **measure.params | args.param)
     else:
         measure = arguments.measure_of(args)
-    if args.parity and "sensitive_features" in model.roles:
-        roles.setdefault("sensitive_features", model.roles["sensitive_features"])
+    if args.parity and (group := trained_roles(model).get("sensitive_features")):
+        roles.setdefault("sensitive_features", group)
     else:
         arguments.check_parity(args)
     limits, bootstrap = arguments.limits_of(args), arguments.bootstrap_of(args)
-    features: Any = [] if args.plot else None
     source = arguments.source_of(args)
-    rows = read_labelled(model, source, measure, output.note, args.target, roles, features)
+    rows = read_labelled(model, source, measure, output.note, args.target, roles)
     with in_file(args.data):
         if args.prior is not None:
             rows.keywords["sample_weight"] = weights_at_prior(rows.y, rows.keywords, args.prior)
         progress = output.shows_progress()
         found = evaluate(model, rows, measure, limits, bootstrap, output.note, progress)
         if args.plot:
-            figure = pictures.evaluation(model, measure, stacked(features), rows, limits)
+            figure = pictures.evaluation(model, measure, rows, [c.constraint for c in found.checks])
             pictures.save(figure, args.plot)
 
     named = [{"name": each.name, "params": each.params} for each in found.measures]
@@ -47,7 +47,7 @@ def run(args: Namespace) -> None:
         return output.print_json(
             {
                 "n_rows": len(rows.scores),
-                "n_positive": None if model.has_many else np.count_nonzero(rows.y),
+                "n_positive": None if rows.scores.ndim > 1 else np.count_nonzero(rows.y),
                 "n_queries": None if qid is None else np.unique(qid).size,
                 "confidence": bootstrap.confidence,
                 "measures": results,
@@ -66,14 +66,13 @@ def run(args: Namespace) -> None:
     output.print_groups("measure", list(zip(names, by_group, strict=False)), level)
 
 
-def _sizes(model: FileModel, rows: Labelled) -> str:
+def _sizes(model: Model, rows: Labelled) -> str:
     sizes, qid = count(len(rows.scores), "row"), rows.keywords.get("qid")
-    if model.has_many:
-        return (
-            f"{sizes}, {len(model.written_labels)} {'labels' if model.has_several else 'classes'}"
-        )
-    sizes += f", {np.count_nonzero(rows.y)} {'relevant' if model.ranks else 'positive'}"
-    if model.ranks and qid is not None:
+    if rows.scores.ndim > 1:
+        return f"{sizes}, {rows.scores.shape[1]} {model.task}"
+    ranks = model.task == "ranking"
+    sizes += f", {np.count_nonzero(rows.y)} {'relevant' if ranks else 'positive'}"
+    if ranks and qid is not None:
         counted = f"{np.unique(qid[rows.y > 0]).size} of {np.unique(qid).size}"
         sizes += f"; means over the {counted} queries with a relevant row"
     return sizes

@@ -12,56 +12,52 @@ from typing import Any
 import numpy as np
 
 from structperf._typing import Floats
-from structperf.cli import output, pictures, term_pictures
-from structperf.export.estimators import Response
-from structperf.export.models import ForPositiveLabel, formulas_of
-from structperf.export.own_units import Shape, Slope, in_own_units
-from structperf.export.values import Axis, Bins, Op, Output
+from structperf.cli import output, pictures
+from structperf.decisions.rules import ClassRule, LabelRule, Threshold
 from structperf.io.errors import count, in_file, quote
 from structperf.model.cells import ColumnIndex
-from structperf.store.store import load
+from structperf.model.expressions import name_of
+from structperf.model.model import Model
+from structperf.model.own_units import Slope, in_own_units
+from structperf.model.schema import Schema
+from structperf.model.slot_names import slot_name, written
+from structperf.model.terms import Term
+from structperf.workflows.models import open_model
 
 # What fits on a screen or two, unless --all or --term asks for more.
 _TERMS, _ROWS = 20, 6
 
 
 def run(args: Namespace) -> None:
-    model = load(args.model)
+    model = open_model(args.model, for_rows=False)
     with in_file(args.model):
-        response = formulas_of(ForPositiveLabel(model)).response
-        classes = [] if response.classes is None else response.classes.tolist()
-        intercept, terms = in_own_units(response.sums, len(classes))
+        intercept, terms = in_own_units(model)
+        labels = [] if model.labels is None else model.labels.tolist()
         # One sum is for the second of two classes; among more it is a position, and for none.
-        outputs = classes[-intercept.size :] if len(classes) <= max(intercept.size, 2) else []
+        outputs = labels[-intercept.size :] if len(labels) <= max(intercept.size, 2) else []
         shown = _chosen_outputs(outputs, args.of)
         terms = _chosen_terms(terms, args.term)
     if args.plot is not None:
         if len(shown) > 1:
             output.note(f"the plot is for {quote(str(outputs[0]))}; --class chooses another")
         label = outputs[shown[0]] if outputs else None
-        pictures.save(term_pictures.figure(terms, shown[0], label), args.plot)
+        pictures.save(pictures.terms(model, terms if args.term else None, label), args.plot)
     outputs = [outputs[at] for at in shown] if outputs else []
     if args.json:
+        records = [_document(term, model.schema, shown) for term in terms]
         document = {"outputs": outputs or ["score"], "intercept": intercept[shown]}
-        return output.print_json(document | {"terms": [_document(t, shown) for t in terms]})
+        return output.print_json(document | {"terms": records})
 
-    print(_reading(response, outputs))
-    if any(isinstance(term, Shape) for term in terms):
+    print(_reading(model, outputs))
+    if any(isinstance(term, Term) for term in terms):
         print("In a term with several rows, a value that is not listed adds 0.")
     print()
     is_whole, rows = args.all or bool(args.term), [("(every row)", "", intercept[None])]
     for term in terms if is_whole else terms[:_TERMS]:
-        for at, (value, adds) in enumerate(_rows(term, is_whole)):
+        for at, (value, adds) in enumerate(_rows(term, model.schema, is_whole)):
             rows.append(("" if at else term.name, value, adds))
-    header = (
-        ["adds"]
-        if intercept.size == 1
-        else [f"adds to {output.printable(name)}" for name in outputs]
-    )
-    cells = [
-        [output.printable(a), output.printable(b), *map(_span, adds.T[shown])]
-        for a, b, adds in rows
-    ]
+    header = ["adds"] if intercept.size == 1 else [f"adds to {name}" for name in outputs]
+    cells = [[name, value, *map(_span, adds.T[shown])] for name, value, adds in rows]
     output.print_table(["term", "value", *header], cells)
     if not is_whole and len(terms) > _TERMS:
         output.note(f"{count(len(terms) - _TERMS, 'smaller term')} left out; --all prints them")
@@ -78,7 +74,7 @@ def _chosen_outputs(outputs: list[Any], name: str | None) -> list[int]:
     return found[:1]
 
 
-def _chosen_terms(terms: list[Slope | Shape], names: list[str]) -> list[Slope | Shape]:
+def _chosen_terms(terms: list[Slope | Term], names: list[str]) -> list[Slope | Term]:
     index = ColumnIndex(term.name for term in terms)
     for name in names:
         if not index.matches(name):
@@ -86,58 +82,60 @@ def _chosen_terms(terms: list[Slope | Shape], names: list[str]) -> list[Slope | 
     return [terms[at] for name in names for at in index.matches(name)] or terms
 
 
-def _reading(response: Response, outputs: list[Any]) -> str:
+def _reading(model: Model, outputs: list[Any]) -> str:
     """Say how the sum of the terms becomes the prediction."""
-    scores = [s.args[0] if isinstance(s, Op) and s.name == "neg" else s for s in response.scores]
-    is_score = all(isinstance(score, Output) for score in scores)
+    rule = model.rule
+    if rule is None:
+        return "The terms add up to the score."
     if not outputs:
-        return (
-            "The terms add up to the score."
-            if is_score
-            else "A higher sum of the terms gives a later class."
-        )
-    if len(response.scores) > 1:
-        if not (is_score and scores[0].sum in response.sums.values()):
-            return "The terms add up to a sum for each. A rule tuned for the measure then decides."
-        if response.many:
-            return "The terms add up to a score for each label."
+        return "A higher sum of the terms gives a later class."
+    is_plain = not (rule.probabilities or rule.needs)
+    if isinstance(rule, Threshold):
+        label = quote(str(outputs[0]))
+        if is_plain and rule.cut == 0:
+            return f"The terms add up to the score. Above 0, the label is {label}."
+        trend = f"The higher the sum of the terms, the likelier {label}."
+        return f"{trend} The score is made from that sum."
+    if is_plain and isinstance(rule, LabelRule) and not (rule.thresholds.any() or rule.competition):
+        return "The terms add up to a score for each label."
+    if is_plain and isinstance(rule, ClassRule) and rule.costs is None and not rule.offsets.any():
         return "The terms add up to a score for each class, and the highest wins."
-    label = quote(str(outputs[0]))
-    cuts_at_0 = any(
-        isinstance(c, Op) and c.name == "gt" and c.args[1] == 0 for c in response.chosen
-    )
-    if is_score and cuts_at_0:
-        return f"The terms add up to the score. Above 0, the label is {label}."
-    return (
-        f"The higher the sum of the terms, the likelier {label}. The score is made from that sum."
-    )
+    return "The terms add up to a sum for each. A rule tuned for the measure then decides."
 
 
-def _rows(term: Slope | Shape, is_whole: bool) -> Iterator[tuple[str, Floats]]:
+def _rows(term: Slope | Term, schema: Schema, is_whole: bool) -> Iterator[tuple[str, Floats]]:
     """Yield the name of each row to print, and the additions that it stands for."""
     if isinstance(term, Slope):
         unit = 10.0 ** round(math.log10(term.step))
-        missing = "" if term.fill is None else f"; missing counts as {_number(term.fill)}"
-        yield f"each {_number(unit)}{missing}", unit * term.slopes[None]
+        fill = (
+            "" if term.fill is None else f"; missing counts as {written([term.fill], digits=6)[0]}"
+        )
+        yield f"each {written([unit])[0]}{fill}", unit * term.slopes[None]
         return
     axis, values = term.axes[0], term.values
     if is_whole:
-        for cell in product(*(range(one.size) for one in term.axes)):
-            yield " & ".join(map(_slot, term.axes, cell)), values[cell][None]
-    elif len(term.axes) > 1:
+        names = [[slot_name(one, schema, at) for at in range(one.size)] for one in term.axes]
+        yield from zip(
+            map(" & ".join, product(*names)), values.reshape(-1, 1, values.shape[-1]), strict=True
+        )
+        return
+    if len(term.axes) > 1:
         yield "any pair of values", values.reshape(-1, values.shape[-1])
+        return
+    n_own = axis.size - 2 if axis.edges is None else axis.edges.size + 1
+    if axis.edges is not None:
+        yield from (
+            (slot_name(axis, schema, a, b - 1), values[a:b]) for a, b in _runs(values[:n_own])
+        )
     else:
-        if isinstance(axis, Bins):
-            yield from ((_range(axis, a, b - 1), values[a:b]) for a, b in _runs(values[:-1]))
-        else:
-            order = np.argsort(-np.abs(values[:-2]).max(axis=1), kind="stable")
-            first, rest = np.split(order, [_ROWS + (order.size == _ROWS + 1)])
-            yield from ((_slot(axis, at), values[[at]]) for at in sorted(first))
-            if rest.size:
-                yield f"({rest.size} more)", values[rest]
-        for at in range(axis.size - (1 if isinstance(axis, Bins) else 2), axis.size):
-            if values[at].any():
-                yield _slot(axis, at), values[[at]]
+        order = np.argsort(-np.abs(values[:n_own]).max(axis=1), kind="stable")
+        first, rest = np.split(order, [_ROWS + (order.size == _ROWS + 1)])
+        yield from ((slot_name(axis, schema, at), values[[at]]) for at in sorted(first))
+        if rest.size:
+            yield f"({rest.size} more)", values[rest]
+    for at in range(n_own, axis.size):
+        if values[at].any():
+            yield slot_name(axis, schema, at), values[[at]]
 
 
 def _runs(values: Floats) -> list[tuple[int, int]]:
@@ -153,32 +151,6 @@ def _runs(values: Floats) -> list[tuple[int, int]]:
     return list(pairwise(ends))
 
 
-def _slot(axis: Axis, at: int) -> str:
-    if at == axis.size - 1:
-        return "(missing)"
-    if isinstance(axis, Bins):
-        return _range(axis, at, at)
-    return "(any other)" if at == len(axis.keys) else str(axis.keys[at])
-
-
-def _range(axis: Bins, first: int, last: int) -> str:
-    ends = [f"above {_edge(axis.edges, first - 1)}"] if first else []
-    ends += [f"up to {_edge(axis.edges, last)}"] if last < axis.edges.size else []
-    return ", ".join(ends) or "any number"
-
-
-def _edge(edges: Floats, at: int) -> str:
-    """Return an edge with the digits that tell it from its neighbours."""
-    near = edges[max(at - 1, 0) : at + 2]
-    digits = next((n for n in range(5, 17) if len({_number(x, n) for x in near}) == near.size), 17)
-    return _number(edges[at], digits)
-
-
-def _number(value: float, digits: int = 5) -> str:
-    """Return a number as people write it: 250000, and not 2.5e+05."""
-    return f"{value:.0f}" if 10**digits <= abs(value) + 0.5 < 1e15 else f"{value:.{digits}g}"
-
-
 def _span(adds: Floats) -> str:
     if np.isnan(adds).all():
         return "(no score)"
@@ -187,11 +159,13 @@ def _span(adds: Floats) -> str:
     return low if low == high else f"{low} to {high}"
 
 
-def _document(term: Slope | Shape, shown: list[int]) -> dict[str, Any]:
+def _document(term: Slope | Term, schema: Schema, shown: list[int]) -> dict[str, Any]:
     if isinstance(term, Slope):
         return {"name": term.name, "slope": term.slopes[shown], "missing_as": term.fill}
     axes = [
-        {"column": name} | ({"edges": a.edges} if isinstance(a, Bins) else {"categories": a.keys})
-        for name, a in zip(term.columns, term.axes, strict=True)
+        {"column": name_of(axis.value, schema.names)}
+        | ({"categories": axis.categories} if axis.edges is None else {"edges": axis.edges})
+        | ({"special_values": axis.special_values} if axis.special_values else {})
+        for axis in term.axes
     ]
     return {"name": term.name, "axes": axes, "adds": term.values[..., shown]}

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from structperf.cli import arguments, output
+from structperf.data.model_rows import labels_of
 from structperf.io.errors import count
 from structperf.store.store import save
 from structperf.workflows.fit import Fitted, fit
@@ -30,7 +31,7 @@ def run(args: Namespace) -> None:
     options |= arguments.given(args, "confidence")
     running = {"n_jobs": args.n_jobs, "verbose": output.shows_progress()}
     found = fit(training_file(args), measure, output.note, args.method, options, **running)
-    save(found.model, args.model)
+    save(found.saved, args.model)
     summary = _summary(args, found)
     if args.json:
         output.print_json(summary)
@@ -49,22 +50,24 @@ def options_of(args: Namespace) -> dict[str, Any]:
 
 
 def _summary(args: Namespace, found: Fitted) -> dict[str, Any]:
-    model, estimator, qid = found.model, found.model.estimator, found.rows.keywords.get("qid")
+    saved, estimator, qid = found.saved, found.saved.estimator, found.rows.keywords.get("qid")
+    labels, held_out = labels_of(saved.model), saved.model.provenance.held_out
     return {
         "model": args.model,
         "method": found.method,
-        "loss": model.measure.name,
-        "params": model.measure.params,
-        "target": None if model.schema is None else model.schema.target,
-        "pos_label": getattr(model.labels, "positive", None),
-        "classes": model.written_labels if model.has_many else None,
+        "loss": saved.measure.name,
+        "params": saved.measure.params,
+        "target": getattr(saved.model.layout, "targets", [None])[0],
+        "pos_label": getattr(labels, "positive", None),
+        "classes": getattr(labels, "names", None),
         "n_rows": len(found.rows.scores),
         "n_features": found.n_features,
         "n_queries": None if qid is None else np.unique(qid).size,
         "training_score": found.value,
         "limits": output.checks_json(found.checks),
+        "held_out": list(map(vars, held_out)),
         "fit_time": found.seconds,
-        "C": getattr(estimator, "C_", getattr(estimator, "C", args.C or 1.0)),
+        "C": getattr(estimator, "C_", args.C or 1.0),
         **{name: getattr(estimator, f"{name}_", None) for name in _DETAILS},
     }
 
@@ -76,12 +79,13 @@ def _print(summary: dict[str, Any], measure: str) -> None:
     details = [f"C = {summary['C']:g}"]
     if summary["surrogate"]:
         details.append(f"surrogate {summary['surrogate']}")
-    if isinstance(summary["threshold"], float):
+    if isinstance(summary["threshold"], float) and summary["threshold"]:
         details.append(f"threshold {summary['threshold']:.4g}")
     print(f"{summary['method']} model ({', '.join(details)}) in {summary['fit_time']:.2f} s")
     print(f"trained on {', '.join(sizes)}")
     print(f"{measure} on the training rows: {summary['training_score']:.4f}")
-    for check in summary["limits"]:
-        met = "met" if check["met"] else "NOT met"
-        print(f"{check['limit']} on the training rows: {check['value']:.4f}, {met}")
+    for row in summary["held_out"]:
+        value, interval = output.interval_cells(row)
+        met = "met" if row["met"] else "NOT met"
+        print(f"{row['limit']} on held-out rows: {value} (95% interval {interval}), {met}")
     print(f"saved to {summary['model']}")

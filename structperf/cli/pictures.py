@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from structperf import metrics
-from structperf._typing import Array, Floats, Matrix
+from structperf._typing import Array, Floats
 from structperf.constraints import Constraint
+from structperf.data.model_rows import written_labels
+from structperf.data.roles import GROUP
 from structperf.io.atomic import write_atomically
 from structperf.losses.base import Measure
-from structperf.store.file_model import FileModel
-from structperf.workflows.labelled import Labelled, limits_of
+from structperf.model.model import Model
+from structperf.workflows.evaluate import measure_of
+from structperf.workflows.labelled import Labelled
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,39 +46,58 @@ def comparison(table: pd.DataFrame) -> Figure:
 
 
 def evaluation(
-    model: FileModel, measure: Measure, X: Matrix, rows: Labelled, limits: Sequence[Constraint]
+    model: Model, measure: Measure, rows: Labelled, limits: Sequence[Constraint]
 ) -> Figure:
     """Draw a classifier with its own measure, limits and cut; for a ranker, the top's quality."""
-    from structperf.plot import ConfusionMatrixDisplay, overview
+    from structperf import plot
 
-    y, keywords, qid = rows.y, dict(rows.keywords), rows.keywords.get("qid")
-    keywords.pop("qid", None)
-    if model.ranks:
+    y, weight = rows.y, {"sample_weight": rows.keywords.get("sample_weight")}
+    if rows.decided is None:
         figure = _figure(6.4, 4.4)
-        _draw_cutoffs(figure.subplots(), y, rows.scores, qid)
-    elif model.has_many:
-        assert rows.decided is not None
-        figure, names = _figure(7, 6), model.written_labels
-        if not model.has_several:  # all classes that training did not have count as one
+        _draw_cutoffs(figure.subplots(), y, rows.scores, rows.keywords.get("qid"))
+        return figure
+    if rows.scores.ndim > 1:
+        figure, names = _figure(7, 6), written_labels(model)
+        if model.task == "classes":  # all classes that training did not have count as one
             y = np.minimum(y, len(names))
             names = np.array([*names, "(new)"])[np.union1d(y, rows.decided)].tolist()
-        shown = ConfusionMatrixDisplay.from_predictions(
-            y,
-            rows.decided,
-            names=names,
-            sample_weight=keywords.get("sample_weight"),
-            ax=figure.subplots(),
+        draw = plot.ConfusionMatrixDisplay.from_predictions
+        figure.set_size_inches(
+            draw(y, rows.decided, names=names, ax=figure.subplots(), **weight).size()
         )
-        figure.set_size_inches(shown.size())
-    else:
-        options: dict[str, Any] = dict(model.as_fitted(keywords))
-        if not measure.graded and measure.kind != "probabilities":
-            options["measure"] = measure
-        if limits:
-            options["constraints"] = [*limits_of(model), *limits]
-        truth = np.where(y > 0, model.positive_column, 1 - model.positive_column)
-        figure = overview(model.estimator, X, model.estimator.classes_[truth], **options)
+        return figure
+    if measure.graded or measure.kind == "probabilities":
+        measure = measure_of(model)
+    beside = {key: rows.keywords.get(key) for key in ("amount", "cost") if measure.needs_amount}
+    beside[GROUP] = rows.keywords.get(GROUP)
+    limits = [c for c in limits if beside[GROUP] is not None or not c.needs_groups]
+    shared: dict[str, Any] = weight | {"measure": measure, "constraints": limits}
+    figure, scored = _figure(11.5, 8.6), (y > 0, rows.scores)
+    roc, precision, cuts, gains = figure.subplots(2, 2).flat
+    plot.RocDisplay.from_predictions(*scored, y_pred=rows.decided, ax=roc, **shared)
+    plot.PrecisionRecallDisplay.from_predictions(
+        *scored, y_pred=rows.decided, ax=precision, **shared
+    )
+    amount = rows.keywords.get("amount")
+    plot.GainsDisplay.from_predictions(
+        *scored, y_pred=rows.decided, amount=amount, ax=gains, **shared
+    )
+    cut = 0.0 if model.reported == "margin" else vars(model.rule)["cut"]
+    if measure.kind == "probabilities":
+        del shared["measure"]
+    at = None if np.ndim(cut) else float(cut)
+    plot.ThresholdDisplay.from_predictions(*scored, threshold=at, ax=cuts, **shared, **beside)
     return figure
+
+
+def terms(model: Model, shown: Sequence[Any] | None, label: Any) -> Figure:
+    from matplotlib.figure import Figure
+
+    from structperf.plot import ShapeDisplay
+
+    return (
+        ShapeDisplay(model, shown, target=label).plot(figure=Figure(layout="constrained")).figure_
+    )
 
 
 def systems(measure: Measure, found: Scores) -> Figure:

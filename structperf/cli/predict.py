@@ -6,16 +6,16 @@ from argparse import Namespace
 from pathlib import Path
 
 from structperf.cli import arguments, output, results
+from structperf.workflows.models import open_model
 from structperf.workflows.options import refuse_unused
 from structperf.workflows.predict import Request, predict
-from structperf.workflows.saved import load_file_model
 
 
 def run(args: Namespace) -> None:
     if Path(args.output or "").suffix.lower() not in (".json", ".txt", ""):
         refuse_unused({"json": args.json}, f"does not suit {args.output}, which must end in .json")
-    model = load_file_model(args.model)
-    wanted = arguments.given(args, "keep", "top", "probability", "reasons", "all_scores")
+    model = open_model(args.model)
+    wanted = arguments.given(args, "keep", "top", "probability", "reasons", "wording", "all_scores")
     request = Request(roles=arguments.roles_of(args), **wanted)
     with predict(model, arguments.source_of(args), request, output.note) as rows:
         results.write(rows, args.output, args.json)

@@ -80,6 +80,11 @@ strength = checked(
     lambda C: C == "auto" or 0 < C < math.inf,
     "a number above 0, or 'auto'",
 )
+column_text = checked(
+    lambda text: tuple(part.strip() for part in text.partition("=")[::2]),
+    all,
+    "a column and a text, such as 'debt=Too much debt'",
+)
 level = checked(
     _name_and_level,
     lambda pair: bool(pair[0]) and math.isfinite(pair[1]),

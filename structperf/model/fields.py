@@ -150,11 +150,12 @@ class NumberFields(Sequence[Field]):
     width: int
     names: tuple[str, ...] | None = None
     profiles: tuple[Profile | None, ...] | None = None
+    prefix: str = "x"  # without names, a column is called by this and its place
 
     def __len__(self) -> int:
         return self.width
 
     def __getitem__(self, j: Any) -> Any:
         j = range(self.width)[j]
-        name = f"x{j}" if self.names is None else self.names[j]
+        name = f"{self.prefix}{j}" if self.names is None else self.names[j]
         return Field(name, profile=None if self.profiles is None else self.profiles[j])

@@ -54,7 +54,7 @@ def formulas_of(model: Model, beside: Beside | None = None) -> Formulas:
     sums, rule = model.sum.outputs(), model.rule
     chances = None if model.calibration is None else calibrated(model.calibration, sums)
     if rule is None:
-        return Formulas(sums, [], None)
+        return Formulas(chances if chances and model.reported == "probability" else sums, [], None)
     link = rule.reads(model.calibration)
     read = chances if link is model.calibration and chances else calibrated(link, sums)
     if isinstance(rule, Threshold):

@@ -10,6 +10,7 @@ from structperf.decisions.rules import HeldOutLimit
 from structperf.model.score_profile import ScoreProfile
 
 if TYPE_CHECKING:
+    from structperf.constraints import Constraint
     from structperf.losses.base import Measure
 
 
@@ -29,6 +30,15 @@ class Provenance:
         Each limit's value on scores that the model did not train on.
     scores : ScoreProfile
         How it scored and decided on the training rows.
+    limits : tuple of Constraint
+    by_query : bool
+        Whether the measure was taken within queries, or within periods.
+    real_targets : bool
+        Whether the target held any real numbers, of which only the order counts.
+    written_labels : tuple of str
+        The labels as a training file spelt them; None if its target held grades.
+    optimistic : bool
+        Whether the calibration was fitted to training rows that were few for their features.
     """
 
     measure: Measure | None = None
@@ -37,3 +47,8 @@ class Provenance:
     label_shares: Floats | None = None
     held_out: tuple[HeldOutLimit, ...] = ()
     scores: ScoreProfile | None = None
+    limits: tuple[Constraint, ...] = ()
+    by_query: bool = False
+    real_targets: bool = False
+    written_labels: tuple[str, ...] | None = None
+    optimistic: bool = False

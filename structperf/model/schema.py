@@ -71,7 +71,9 @@ class Schema:
     @cached_property
     def names(self) -> list[str]:
         if isinstance(self.fields, NumberFields):
-            return list(self.fields.names or map("x{}".format, range(len(self))))
+            return list(
+                self.fields.names or map(f"{self.fields.prefix}{{}}".format, range(len(self)))
+            )
         return [field.name for field in self.fields]
 
     @property

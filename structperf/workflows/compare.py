@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -18,18 +19,22 @@ from tqdm import tqdm
 
 from structperf._typing import Array, Indices, Matrix
 from structperf.data.transformer import TablePreprocessor
+from structperf.decisions.evidence import clusters, with_evidence, with_prior
 from structperf.decisions.folds import Split, make_folds, most_folds
+from structperf.estimators.outcome import Outcome, without_columns
 from structperf.losses.base import Measure
 from structperf.losses.checks import check_number
 from structperf.losses.money import as_money
+from structperf.losses.queries import Queries
 from structperf.losses.target import Target
-from structperf.losses.tasks import for_task
 from structperf.metrics import inputs, intervals
 from structperf.metrics.resampling import Resamples
 from structperf.metrics.samples import measure_and_columns
 from structperf.metrics.scorer import estimator_output
+from structperf.metrics.truth import read_truth
 from structperf.workflows.methods import (
     BOOSTING,
+    RAW,
     REFERENCE,
     fit_estimator,
     make_estimator,
@@ -38,7 +43,7 @@ from structperf.workflows.methods import (
 
 # Their time grows with the columns times the classes or labels; past this, as on text, each of
 # their fits takes minutes, and they run only if they are asked for.
-_SLOW, _MAX_SHAPES = ("additive", BOOSTING), 2000
+_SLOW, _MAX_SHAPES = (*RAW, BOOSTING), 2000
 _COLUMNS = [
     *("method", "score", "low", "high", "fit_time"),
     *("difference", "difference_low", "difference_high", "p_value"),
@@ -55,7 +60,11 @@ def compare(
     sample_weight: ArrayLike | None = None,
     amount: ArrayLike | None = None,
     cost: ArrayLike | None = None,
+    groups: ArrayLike | str | None = None,
+    time: ArrayLike | str | None = None,
+    prior: float | None = None,
     methods: Sequence[str] | None = None,
+    conditions: Sequence[int] | None = None,
     options: Mapping[str, Mapping[str, Any]] | None = None,
     preprocessor: Any = None,
     cv: Any = 5,
@@ -76,7 +85,7 @@ def compare(
     ----------
     X : array, sparse matrix or data frame of shape (n, d)
         Numbers are used as they are: standardise them, or pass ``preprocessor=StandardScaler()``.
-        With text or empty cells, all but the additive model get a ``TablePreprocessor``.
+        With text or empty cells, the linear methods and boosting get a ``TablePreprocessor``.
     y : array-like of shape (n,), or (n, L) for labels
         Classes, an indicator of labels, or grades if there is a ``qid`` or the measure is graded.
     loss : str or Measure
@@ -86,11 +95,20 @@ def compare(
         The positive class; the greater of the two by default.
     sample_weight, amount, cost : array-like of shape (n,), optional
         As for :func:`structperf.metrics.score`; they are used in training too.
+    groups : array-like of shape (n,), or the name of a column of X, optional
+        Each row's subject. A subject's rows stay together in the folds and in the intervals.
+    time : array-like of shape (n,), or the name of a column of X, optional
+        Each row's date. Every fold is then tested on rows that are later than those it trained on.
+    prior : float, optional
+        The true share of positives, for which the methods are trained and scored.
     methods : sequence of str, optional
-        Of "logistic regression", "structural", "plug-in", "weighted", "additive" and "boosting",
-        which is scikit-learn's ``HistGradientBoostingClassifier`` with the plug-in's rule. By
-        default, all that can serve the measure; but the last two are left out where the columns
-        times the classes or labels are over 2,000.
+        Of "logistic regression", "structural", "plug-in", "weighted", "additive", "scorecard" and
+        "boosting", which is scikit-learn's ``HistGradientBoostingClassifier`` with the plug-in's
+        rule. By default, all that can serve the measure; but the last three are left out where the
+        columns times the classes or labels are over 2,000.
+    conditions : sequence of int, optional
+        Show what size costs: a scorecard with at most each of these numbers of conditions, by
+        default beside the additive model alone.
     options : dict, optional
         Estimators' parameters by method, such as ``{"structural": {"C": "auto"}}``.
     preprocessor : transformer, or a dict of them by method, optional
@@ -111,94 +129,92 @@ def compare(
         One row a method, with the columns ``method``, ``score``, ``low``, ``high`` and
         ``fit_time`` (mean seconds a fold). ``difference`` is the score less the best one, with the
         interval ``difference_low`` to ``difference_high`` and the ``p_value`` of the paired test.
+        With ``conditions``, a column of that name has the mean number that each card used.
         ``attrs["measure"]`` is the measure's name, and ``attrs["left_out"]`` lists the methods
         that were left out for being slow.
     """
     measure, money = measure_and_columns(loss, params, amount=amount, cost=cost)
     check_number("confidence", confidence, 0, 1, closed="()")
     intervals.check_resamples(n_resamples)
+    X, groups, time = without_columns(X, groups, time)
     X = X.tocsr() if sparse.issparse(X) else X if hasattr(X, "columns") else np.asarray(X)
-    form, truth, n_classes = _truth(measure, y, pos_label, graded=qid is not None or measure.graded)
+    read = read_truth(measure, y, pos_label=pos_label, graded=qid is not None or measure.graded)
+    form, truth, n = read.measure, read.y, read.y.shape[0]
     check_consistent_length(X, truth)
-    n = truth.shape[0]
     queries = None if qid is None else inputs.query_codes(qid, n)
-    of_two = truth.ndim == 1 and truth.dtype.kind in "bf"
-    ranks = of_two and form.kind == "scores" and (queries is not None or truth.dtype != bool)
-    if ranks and (sample_weight is not None or money):
-        raise ValueError("a ranker is trained without sample_weight or amount")
-    if of_two and not ranks:
+    orders = read.task == "binary" and form.kind == "scores" and not form.needs_amount
+    ranks = orders and (queries is not None or truth.dtype != bool)
+    if ranks and not (sample_weight is None and prior is None):
+        raise ValueError("a ranker is trained without sample_weight or prior")
+    if read.task == "binary" and not ranks:
         truth = truth > 0
     columns = _row_columns(form, n, sample_weight, money)
-    target = Target(truth, columns.get("sample_weight"), n_classes=n_classes)
-    folds = _folds(cv, form, target, queries, random_state)
+    strata = truth > 0 if read.task == "binary" else truth
+    lists = None if queries is None else Queries(strata, queries)
+    target = Target(strata, columns.get("sample_weight"), lists, n_classes=read.n_classes)
+    target = Outcome(form, target, None, read.task).with_sampling(groups, time).target
+    target = with_evidence(target, X)
+    folds = _folds(cv, form, target, random_state)
+    sampling = {"qid": queries, "groups": target.subjects, "time": target.time}
+    given = columns | {key: column for key, column in sampling.items() if column is not None}
+    if prior is not None:
+        columns["sample_weight"] = with_prior(target, prior).weight_or_ones
 
-    chosen = _chosen(form, methods, options or {})
-    preprocessors = _preprocessors(preprocessor, X, chosen)
-    left_out = []
-    if methods is None:
-        n_outputs = truth.shape[1] if truth.ndim == 2 else 1 if of_two else n_classes
+    chosen = _chosen(form, methods, options or {}, conditions)
+    preprocessors, left_out = _preprocessors(preprocessor, X, chosen), []
+    if methods is None and conditions is None:
+        n_outputs = 1 if read.task == "binary" else read.classes.size
         for method in set(_SLOW).intersection(chosen).difference(options or ()):
             width = _prepare(preprocessors[method], X, truth, *folds[0])[0].shape[1]
             left_out += [method] * (width * n_outputs > _MAX_SHAPES)
-    settings: dict[str, Any] = {
-        "ranks": ranks,
-        "of_labels": truth.ndim == 2,
-        "random_state": random_state,
-    }
-    # Boosting's usual 20 rows a leaf allow no split in a few dozen rows.
-    leaf = int(np.clip(n // 10, 1, 20))
-    own: dict[str, dict[str, Any]] = {BOOSTING: {"min_samples_leaf": leaf}}
-    estimators = {
-        method: make_estimator(
-            method, form, **settings | own.get(method, {}) | dict((options or {}).get(method, {}))
-        )
-        for method in chosen
-        if method not in left_out
-    }
+    settings = {"ranks": ranks, "of_labels": truth.ndim == 2, "random_state": random_state}
+    entries = {}
+    for method in (method for method in chosen if method not in left_out):
+        own = settings | dict((options or {}).get(method, {}))
+        if method == BOOSTING:  # its usual 20 rows a leaf allow no split in a few dozen rows
+            own.setdefault("min_samples_leaf", int(np.clip(n // 10, 1, 20)))
+        sizes = {f"{method} of {size}": {"max_conditions": size} for size in conditions or ()}
+        for name, size in (sizes if method == "scorecard" and sizes else {method: {}}).items():
+            estimator = make_estimator(method, form, **own | size)
+            entries[name] = _Entry(preprocessors[method], estimator, given)
+            if prior is not None and hasattr(estimator, "prior"):
+                estimator.set_params(prior=prior)
+            elif prior is not None:
+                entries[name].keywords = given | columns
 
-    steps = {method: (preprocessors[method], model) for method, model in estimators.items()}
-    outputs, seconds = _held_out(form, steps, X, truth, columns, queries, folds, verbose)
+    outputs = _held_out(form, entries, X, truth, columns, folds, verbose)
     tests, rng = [test for _, test in folds], intervals.generator(random_state)
-    drawn = _resampled(form, target, columns, queries, tests, outputs, n_resamples, rng)
+    drawn = _resampled(form, replace(target, y=truth), columns, tests, outputs, n_resamples, rng)
     best = int((drawn.values if form.greater_is_better else -drawn.values).argmax())
-    pairs = zip(seconds.items(), intervals.intervals_of(drawn, confidence), strict=True)
+    pairs = zip(entries.items(), intervals.intervals_of(drawn, confidence), strict=True)
     table = pd.DataFrame(
         [
-            (method, *interval, taken, *intervals.difference_test(drawn, at, best, confidence))
-            for at, ((method, taken), interval) in enumerate(pairs)
+            (
+                name,
+                *interval,
+                entry.seconds,
+                *intervals.difference_test(drawn, at, best, confidence),
+            )
+            for at, ((name, entry), interval) in enumerate(pairs)
         ],
         columns=_COLUMNS,
     )
+    if conditions is not None:
+        table["conditions"] = [entry.n_conditions for entry in entries.values()]
     table.attrs.update(measure=measure.name, greater_is_better=measure.greater_is_better)
     table.attrs["left_out"] = sorted(left_out)
     return table
 
 
-def _truth(
-    measure: Measure, y: Matrix, pos_label: Any, graded: bool
-) -> tuple[Measure, Matrix, int]:
-    """Return the measure's form, ``y`` as a ``Target`` holds it, and the number of classes."""
-    if inputs.is_table(y):
-        return for_task(measure, "labels")[0], inputs.as_indicator("y", y), 2
-    labels = inputs.as_column("y", y)
-    classes, codes = np.unique(labels, return_inverse=True)
-    if classes.size < 2:
-        raise ValueError(f"y has only one class, {classes.tolist()}; two are needed")
-    graded = graded and pos_label is None and "classes" not in measure.tasks
-    if graded and inputs.holds_grades(labels) and classes.tolist() != [0, 1]:
-        return for_task(measure, "binary")[0], inputs.relevance(labels), 2
-    form, task = for_task(measure, "classes" if classes.size > 2 else "binary")
-    if task == "binary":
-        return (
-            form,
-            inputs.positive_mask(labels, classes[-1] if pos_label is None else pos_label),
-            2,
-        )
-    if pos_label is not None:
-        raise ValueError(
-            f"pos_label is for a measure of two classes, which {form.name} is not here"
-        )
-    return form, codes, classes.size
+@dataclass
+class _Entry:
+    """One row of the table: what is fitted and with which keywords, and means over the folds."""
+
+    preprocessor: Any
+    estimator: Any
+    keywords: dict[str, Array]
+    seconds: float = 0.0
+    n_conditions: float = 0.0
 
 
 def _row_columns(
@@ -213,8 +229,12 @@ def _row_columns(
 
 
 def _chosen(
-    measure: Measure, methods: Sequence[str] | None, options: Mapping[str, Any]
+    measure: Measure, methods: Sequence[str] | None, options: Mapping[str, Any], conditions: Any
 ) -> list[str]:
+    if conditions is not None:
+        methods = methods or ["scorecard", "additive"]
+        if "scorecard" not in methods or "max_conditions" in options.get("scorecard", ()):
+            raise ValueError("conditions are for the method scorecard, in place of max_conditions")
     if methods is None:
         methods = [REFERENCE, *methods_for(measure), BOOSTING]
     if isinstance(methods, str) or not methods:
@@ -231,71 +251,68 @@ def _preprocessors(preprocessor: Any, X: Matrix, methods: list[str]) -> dict[str
         try:
             check_array(X)
         except (TypeError, ValueError):
-            return dict.fromkeys(methods, TablePreprocessor()) | {"additive": None}
+            return dict.fromkeys(methods, TablePreprocessor()) | dict.fromkeys(RAW)
     return dict.fromkeys(methods, preprocessor)
 
 
-def _folds(
-    cv: Any, measure: Measure, target: Target, queries: Indices | None, random_state: int | None
-) -> list[Split]:
-    y, weight = target.y, target.weight
-    strata = y > 0 if y.dtype.kind == "f" else y
-    if isinstance(cv, Integral):
-        n_units, noun = (
-            most_folds(Target(strata, weight)),
-            "rows" + " of the rarer class" * (y.ndim == 1),
-        )
-        if queries is not None:
-            n_units = np.unique(
-                queries[strata] if strata.dtype == bool and y.ndim == 1 else queries
-            ).size
+def _folds(cv: Any, measure: Measure, target: Target, random_state: int | None) -> list[Split]:
+    y, weight, noun = target.y, target.weight_or_ones, "subjects"
+    if isinstance(cv, Integral) and target.time is None:
+        if target.queries is not None:
             noun = "queries with a relevant row"
+            codes = target.queries.codes
+            n_units = np.unique(codes[y] if y.dtype == bool and y.ndim == 1 else codes).size
+        else:
+            noun = "rows" if target.subjects is None else noun
+            n_units, noun = most_folds(target), noun + " of the rarer class" * (y.ndim == 1)
         if n_units < int(cv):
             raise ValueError(f"{cv} folds need at least {cv} {noun}, but there are {n_units}")
-    folds = make_folds(cv, Target(strata, weight, subjects=queries), random_state=random_state)
+    folds = make_folds(cv, target, random_state=random_state)
     if not (folds := [(train, test) for train, test in folds if test.size]):
         raise ValueError("the rows cannot be split into folds that each train on two classes")
-    if queries is not None and any(np.isin(queries[b], queries[a]).any() for a, b in folds):
-        raise ValueError("cv splits a query between training and test rows; use a group splitter")
-    if queries is None:
-        try:
-            measure.check_size(min(b.size if weight is None else weight[b].sum() for _, b in folds))
-        except ValueError as error:
-            raise ValueError(f"{error} in a fold; use fewer folds, or a share for k") from error
+    if target.queries is not None:
+        queries = target.queries.codes
+        if any(np.isin(queries[test], queries[train]).any() for train, test in folds):
+            raise ValueError(
+                "cv splits a query between training and test rows; use a group splitter"
+            )
+        return folds
+    try:
+        measure.check_size(min(weight[test].sum() for _, test in folds))
+    except ValueError as error:
+        raise ValueError(f"{error} in a fold; use fewer folds, or a share for k") from error
     return folds
 
 
 def _held_out(
     measure: Measure,
-    steps: dict[str, tuple[Any, Any]],
+    entries: dict[str, _Entry],
     X: Matrix,
     truth: Matrix,
     columns: dict[str, Array],
-    queries: Indices | None,
     folds: list[Split],
     verbose: bool,
-) -> tuple[list[list[Matrix]], dict[str, float]]:
-    """Return each fold's outputs, and the seconds a fit, of each (preprocessor, estimator)."""
+) -> list[list[Matrix]]:
+    """Return each fold's outputs of each entry, and fill in the entries' means."""
     outputs: list[list[Matrix]] = [[] for _ in folds]
-    seconds = dict.fromkeys(steps, 0.0)
-    total = len(folds) * len(steps)
+    total = len(folds) * len(entries)
     with tqdm(total=total, unit="fit", disable=not verbose, leave=False) as progress:
         for (train, test), found in zip(folds, outputs, strict=True):
-            shared = {id(coder): coder for coder, _ in steps.values()}
-            parts = {key: _prepare(coder, X, truth, train, test) for key, coder in shared.items()}
-            for method, (coder, estimator) in steps.items():
-                X_train, X_test = parts[id(coder)]
-                if method == BOOSTING and sparse.issparse(X_train):
+            shared = {id(entry.preprocessor): entry.preprocessor for entry in entries.values()}
+            parts = {key: _prepare(step, X, truth, train, test) for key, step in shared.items()}
+            for name, entry in entries.items():
+                (X_train, X_test), model = parts[id(entry.preprocessor)], clone(entry.estimator)
+                if name == BOOSTING and sparse.issparse(X_train):
                     X_train, X_test = X_train.toarray(), X_test.toarray()
-                known = {k: v[train] for k, v in columns.items() if has_fit_parameter(estimator, k)}
-                groups, start = None if queries is None else queries[train], time.perf_counter()
-                model = fit_estimator(clone(estimator), X_train, truth[train], qid=groups, **known)
-                seconds[method] += (time.perf_counter() - start) / len(folds)
+                taken = (k for k in entry.keywords if k == "qid" or has_fit_parameter(model, k))
+                known, start = {key: entry.keywords[key][train] for key in taken}, perf_counter()
+                fit_estimator(model, X_train, truth[train], **known)
+                entry.seconds += (perf_counter() - start) / len(folds)
+                entry.n_conditions += getattr(model, "n_conditions_", np.nan) / len(folds)
                 given = {key: column[test] for key, column in columns.items()}
-                output = estimator_output(measure, model, X_test, truth[test], None, given)[0]
-                found.append(output)
+                found.append(estimator_output(measure, model, X_test, truth[test], None, given)[0])
                 progress.update()
-    return outputs, seconds
+    return outputs
 
 
 def _prepare(
@@ -312,7 +329,6 @@ def _resampled(
     measure: Measure,
     target: Target,
     columns: dict[str, Array],
-    queries: Indices | None,
     tests: list[Indices],
     outputs: list[list[Matrix]],
     size: int,
@@ -322,6 +338,8 @@ def _resampled(
 
     def resample(rows: Indices, found: list[Matrix], **units: Any) -> Resamples:
         given = {key: column[rows] for key, column in columns.items()} | units
+        if target.subjects is not None:
+            given.setdefault("groups", target.subjects[rows])
         if target.y.dtype.kind == "i":  # a fold may lack a class
             given["classes"] = np.arange(target.n_classes)
         return intervals.resample_outputs(
@@ -329,14 +347,15 @@ def _resampled(
         )
 
     rows = np.concatenate(tests)
-    if queries is not None:
+    if target.queries is not None:
+        queries = target.queries.codes
         pooled = [
             (sparse.vstack if sparse.issparse(parts[0]) else np.concatenate)(parts)
             for parts in zip(*outputs, strict=True)
         ]
         fold = np.repeat(np.arange(len(tests)), [test.size for test in tests])
         lists = queries[rows] * len(tests) + fold if measure.kind == "scores" else None
-        return resample(rows, pooled, qid=lists, groups=queries[rows])
+        return resample(rows, pooled, qid=lists, groups=clusters(target)[rows])
     values, draws, n_units = map(np.array, zip(*map(resample, tests, outputs), strict=True))
     # The folds' rows are independent, so their errors average out; a repeat adds no rows.
     n_rounds, mean = rows.size / np.unique(rows).size, values.mean(axis=0)

@@ -7,13 +7,20 @@ from typing import Any
 
 import pandas as pd
 
-from structperf.data.preprocessing import fit_preprocessing
-from structperf.data.transformer import TablePreprocessor
+from structperf.data.transformer import fit_features, preprocessor_for
 from structperf.io.errors import Report, in_file
 from structperf.losses.base import Measure
+from structperf.model.layout import SparseLayout
 from structperf.workflows import methods, pairs
 from structperf.workflows.compare import compare
-from structperf.workflows.training import TrainingFile, read_task, with_columns
+from structperf.workflows.training import (
+    DIRECTIONS,
+    TrainingFile,
+    by_column,
+    checked_columns,
+    read_task,
+    without_remarks_on_columns,
+)
 
 
 def compare_file(
@@ -28,43 +35,54 @@ def compare_file(
 
     The ``options`` tune the structural method or, without it, the first one.
     """
-    names = list(dict.fromkeys(chosen or methods.methods_for(measure)))
+    usable = [m for m in methods.methods_for(measure) if m in methods.LINEAR or not file.text]
+    names = list(dict.fromkeys(chosen or usable))
+    if settings.get("conditions") and not chosen:
+        names = list(methods.RAW[::-1])
     tuned = "structural" if "structural" in names else names[0]
-    options = methods.checked_options(tuned, options)
+    prior = options.get("prior")
+    options = methods.checked_options(tuned, {k: v for k, v in options.items() if k != "prior"})
+    for name in names:
+        methods.checked_options(name, {}, file.text)
     scale = not options.pop("no_scale", False)
-    if not chosen and tuned != "structural":
+    if measure.kind == "probabilities" and not chosen:
         note(f"{measure.name} is scored only, so there is no structural method for it")
 
     task = read_task(file, measure, note)
-    data, y, keywords = task.data, task.y, task.keywords
-    X = pd.DataFrame(data.X) if data.schema else data.X
+    data, y, keywords, step = task.data, task.y, task.keywords, None
+    X, is_table = data.X, not isinstance(data.layout, SparseLayout)
+    coder: Any = preprocessor_for(data, scale)
     with in_file(file.source.path):
+        checked_columns(task)
         # For its remarks and its names: each fold fits its own.
-        described = fit_preprocessing(data.X, scale, data.categorical)
-        features = described.transform(data.X, note)
-        options = with_columns(options, described)
-    coder: Any = TablePreprocessor(scale)
-    if "monotonic_cst" in options and data.schema:  # by name, as a fold may lack a category
-        signs = zip(described.feature_names, options["monotonic_cst"], strict=True)
-        options["monotonic_cst"] = {name: sign for name, sign in signs if sign}
+        described, features = fit_features(data, scale, note)
+        if not is_table and options.keys() & {*DIRECTIONS, "required", "bins"}:
+            X, coder, step = features, None, described
+        options = by_column(options, data, step)
+    if "monotonic_cst" in options and is_table:  # by name, as a fold may lack a category
         coder = coder.set_params(sparse_output=False).set_output(transform="pandas")
-    elif "monotonic_cst" in options:
-        X, coder = features, None
     if task.real_targets:
         note("the methods are compared on the upper half of each query against the lower")
-        rows, y, keywords["qid"] = pairs.as_binary_lists(y, data.qid, max_cuts=1)
+        rows, y, lists = pairs.as_binary_lists(y, data.qid, max_cuts=1)
         X = getattr(X, "iloc", X)[rows]
-    table = compare(
-        X,
-        y,
-        measure,
-        methods=chosen and [methods.REFERENCE, *names],
-        options={tuned: options},
-        preprocessor=dict.fromkeys([methods.REFERENCE, *names, methods.BOOSTING], coder)
-        | ({"additive": None} if data.schema else {}),
-        **settings,
-        **keywords,
-    )
+        keywords = {key: column[rows] for key, column in keywords.items()} | {"qid": lists}
+    own: dict[str, Any] = {tuned: options}
+    for name in set(names).intersection(methods.RAW) if data.typing.special_values else ():
+        own[name] = own.get(name, {}) | {"special_values": data.typing.special_values}
+    coders = dict.fromkeys([methods.REFERENCE, *names, methods.BOOSTING], coder)
+    is_default = not (chosen or file.text or settings.get("conditions"))
+    with without_remarks_on_columns():
+        table = compare(
+            X,
+            y,
+            measure,
+            methods=None if is_default else [methods.REFERENCE, *names],
+            options=own,
+            preprocessor=coders | dict.fromkeys(methods.RAW * is_table),
+            prior=prior,
+            **settings,
+            **keywords,
+        )
     if left_out := table.attrs.get("left_out"):
         note(f"left out as slow on so many features: {', '.join(left_out)}; see --method")
     return table

@@ -2,31 +2,31 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
 from structperf import metrics
-from structperf._lazy import gathered
 from structperf._typing import Array, Matrix
 from structperf.constraints import Constraint, ConstraintCheck
 from structperf.data.labels import Classes
-from structperf.data.new_rows import read_chunks
-from structperf.data.roles import GROUP, Truth, query_codes, role_values
+from structperf.data.model_rows import labels_of, read_rows, written_labels
+from structperf.data.roles import GROUP, SUBJECT, Truth, query_codes, role_values
 from structperf.data.source import Source
 from structperf.data.table import joined
-from structperf.io.errors import Report, in_file, quote, silent
+from structperf.io.errors import Report, from_row, in_file, listing, quote, silent
 from structperf.losses.base import Measure
 from structperf.losses.registry import get_measure
-from structperf.metrics.response import fitted_attribute
-from structperf.store.file_model import FileModel
+from structperf.model.cells import ColumnIndex
+from structperf.model.columns import Columns
+from structperf.model.layout import SparseLayout
+from structperf.model.model import Model
 from structperf.workflows import pairs
-from structperf.workflows.labelled import Labelled, limits_of
+from structperf.workflows.labelled import Labelled
+from structperf.workflows.models import trained_roles
 from structperf.workflows.options import Bootstrap, Roles, refuse_unused, require
 
 _OF_FLAGS = ("f1", "precision", "recall", "accuracy", "am", "auc", "average_precision")
@@ -48,7 +48,7 @@ class Evaluation:
 
 
 def evaluate(
-    model: FileModel,
+    model: Model,
     rows: Labelled,
     measure: Measure | None = None,
     limits: Sequence[Constraint] = (),
@@ -57,12 +57,15 @@ def evaluate(
     verbose: bool = False,
 ) -> Evaluation:
     """Judge rows by a measure, by default the model's, and by its limits and any further ones."""
-    measure, bootstrap = measure or model.measure, bootstrap or Bootstrap()
-    if model.real_targets and measure == pairs.AUC:
+    measure, bootstrap = measure or measure_of(model), bootstrap or Bootstrap()
+    if model.provenance.real_targets and measure == pairs.AUC:
         measures: list[Measure] = [pairs.ORDERED_PAIRS]
     else:
         measures = [measure, *(m for m in companions(model, rows.y) if m != measure)]
-    groups, wanted = rows.keywords.get(GROUP), list(dict.fromkeys([*limits_of(model), *limits]))
+    groups, wanted = (
+        rows.keywords.get(GROUP),
+        list(dict.fromkeys([*model.provenance.limits, *limits])),
+    )
     if groups is None:
         for limit in (limit for limit in wanted if limit.needs_groups):
             note(f"warning: {limit} is not checked, for want of groups; --group names them")
@@ -77,87 +80,99 @@ def evaluate(
     return found
 
 
-def companions(model: FileModel, y: Matrix) -> list[Measure]:
+def companions(model: Model, y: Matrix) -> list[Measure]:
     """Return the usual measures of such a model, of those that these rows allow."""
-    if model.has_many:
-        return list(map(get_measure, _OF_LABELS if model.has_several else _OF_CLASSES))
-    usual = map(get_measure, _OF_ORDERS if model.ranks else _OF_FLAGS)
+    if model.task in ("classes", "labels"):
+        return list(map(get_measure, _OF_LABELS if model.task == "labels" else _OF_CLASSES))
+    usual = map(get_measure, _OF_ORDERS if model.task == "ranking" else _OF_FLAGS)
     return [m for m in usual if (y.any() and not y.all()) or not m.needs_both_classes]
 
 
-def labelled(
-    model: FileModel, X: Matrix, y: Matrix, keywords: dict[str, Array], probabilities: bool = False
-) -> Labelled:
-    """Apply a model to features that its preprocessing has made."""
-    needed = {key: keywords[key] for key in model.needs}
-    (scores,) = gathered(model.scores_of(X, **needed))
-    decided = None if model.ranks else model.decisions_of(X, **needed)
-    chances = model.probabilities_of(X) if probabilities else None
-    return Labelled(y, scores, decided, chances, keywords)
+def measure_of(model: Model) -> Measure:
+    """Return what a model was trained for; for another library's, the usual measure."""
+    usual = {"binary": "f1", "ranking": "auc"}.get(model.task, "f1_macro")
+    return model.provenance.measure or get_measure(usual)
 
 
 def read_labelled(
-    model: FileModel,
+    model: Model,
     source: Source,
     measure: Measure,
     note: Report,
     targets: Sequence[str] = (),
     roles: Roles | None = None,
-    features: list[Matrix] | None = None,
+    features: list[Columns] | None = None,
 ) -> Labelled:
-    """Score a file a chunk at a time. ``roles`` name columns that training named otherwise."""
-    schema, given = model.schema, dict(roles or {})
-    targets = targets or (["label"] if schema is None else schema.targets)
-    if not all(targets):
-        raise ValueError("the model was saved from Python; name the true labels with --target")
-    named_qid = given.pop("qid", None)
-    qid = named_qid or ("qid" if schema is None else schema.qid)
-    roles, needed = model.roles | given, [*model.needs, *["amount"] * measure.needs_amount]
-    require(roles, needed)
+    """Score a file a chunk at a time, and add each chunk's columns to any list of ``features``.
+
+    ``targets`` and ``roles`` name the columns that training did not name, or named otherwise.
+    """
+    targets, given = _targets(model, targets), dict(roles or {})
+    needed = [*model.needs, *["amount"] * measure.needs_amount]
+    needed += ["qid"] * model.provenance.by_query
+    roles = trained_roles(model)
+    if model.task == "ranking":
+        roles.pop("sample_weight", None)
+    require(roles := roles | given, needed)
     money = {role: given.get(role) for role in ("amount", "cost")}
     reason = "is read by neither the model nor the measure"
     refuse_unused(money, reason, money if measure.needs_amount else needed)
-    if model.ranks and "sample_weight" not in given:
-        roles.pop("sample_weight", None)
-    optional = {name for role, name in roles.items() if role not in [*given, *needed]}
-    optional |= {qid} if qid and not (named_qid or (schema and model.ranks)) else set()
+    optional = set(roles.values()) - {roles[role] for role in [*given, *needed]}
+    qid = roles.pop("qid", None)
+    wanted = {"columns": [*targets, *filter(None, [qid])], "roles": roles, "optional": optional}
 
-    parts, lines, columns = [], [], defaultdict(list)
-    known, others = (source, model.preprocessing, schema, note), [*targets, *filter(None, [qid])]
     with in_file(source.path):
-        for chunk in read_chunks(*known, others, roles, optional):
-            parts.append(
-                labelled(model, chunk.X, None, chunk.keywords, measure.kind == "probabilities")
-            )
+        sums, chunks, start = [], [], 0
+        for chunk in read_rows(model, source, note, **wanted):
+            with from_row(start):
+                sums.append(model.scores(chunk.X))
+            start += chunk.X.n_rows
             if features is not None:
                 features.append(chunk.X)
-            lines += [] if chunk.lines is None else [chunk.lines]
-            for name, column in chunk.columns.items():
-                columns[name].append(column)
-
-        *outputs, chunks = list(zip(*parts, strict=True))[1:]
-        whole: list[Any] = [None if each[0] is None else np.concatenate(each) for each in outputs]
-        keywords = {role: np.concatenate([chunk[role] for chunk in chunks]) for role in chunks[0]}
-        if qid and qid in columns:
-            keywords["qid"] = query_codes(joined(columns[qid]), qid)
-        elif model.real_targets or fitted_attribute(model.estimator, "by_query_"):
-            raise ValueError("there is no qid, but the model was trained to rank within queries")
+            compact = {name: joined([column]) for name, column in chunk.columns.items()}
+            chunks.append(chunk._replace(X=None, columns=compact))
+        first = chunks[0]
+        columns = {name: joined([c.columns[name] for c in chunks]) for name in first.columns}
+        keywords = {
+            key: np.concatenate([c.keywords[key] for c in chunks]) for key in first.keywords
+        }
+        if qid in columns:
+            keywords["qid"] = query_codes(columns[qid], qid)
         if "sample_weight" in keywords:
             note(f"the rows are weighted by column {quote(roles['sample_weight'])}")
-        if GROUP in keywords:  # each chunk has chosen its own spellings
-            keywords[GROUP] = role_values(GROUP, keywords[GROUP], roles[GROUP])
-        truth = Truth(
-            {n: joined(columns[n]) for n in targets}, np.concatenate(lines) if lines else None
+        for role in {GROUP, SUBJECT}.intersection(keywords).difference(model.needs):
+            keywords[role] = role_values(role, keywords[role], roles[role])  # one spelling in all
+        lines = None if first.lines is None else np.concatenate([c.lines for c in chunks])
+        truth = Truth({name: columns[name] for name in targets}, lines)
+        y = _y(truth, model, measure, keywords.get("qid"), note)
+        return Labelled.of(model, np.concatenate(sums), y, keywords)
+
+
+def _targets(model: Model, given: Sequence[str]) -> list[str]:
+    """Return the target's columns. Those of several labels are matched to them by name."""
+    if isinstance(model.layout, SparseLayout):
+        return list(given or ["label"])
+    labels, given = written_labels(model), list(dict.fromkeys(given))
+    if not given and model.layout is not None:
+        return model.layout.targets
+    is_named = model.task == "labels" and not all(map(str.isdecimal, labels))
+    if not (given or is_named):
+        raise ValueError("the model was saved from Python; name the true labels with --target")
+    index = ColumnIndex(given := given or labels)
+    if model.task != "labels" or not any(map(index.matches, labels)):
+        return given
+    if len(given) != len(labels) or not all(map(index.matches, labels)):
+        raise ValueError(
+            f"the targets {listing(given)} are not the model's labels, {listing(labels)}"
         )
-        return Labelled(_y(truth, model, measure, keywords.get("qid"), note), *whole, keywords)
+    return [given[index.find(label)] for label in labels]
 
 
-def _y(truth: Truth, model: FileModel, measure: Measure, qid: Array | None, note: Report) -> Matrix:
-    labels = model.labels
-    if isinstance(labels, Classes):
+def _y(truth: Truth, model: Model, measure: Measure, qid: Array | None, note: Report) -> Matrix:
+    if isinstance(labels := labels_of(model), Classes):
         return (
             truth.indicator(labels, note) if labels.several else truth.single().codes(labels, note)
         )
-    if model.real_targets and measure == pairs.AUC:
+    if model.provenance.real_targets and measure == pairs.AUC:
         return pairs.levels(truth.single().numbers(), qid)
     return truth.single().grades() if labels is None else truth.single().positives(labels)

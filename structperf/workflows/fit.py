@@ -5,31 +5,47 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from structperf._typing import Matrix
+from structperf._lazy import gathered, is_collection
+from structperf._typing import Array, Floats, Matrix
+from structperf.adapters import as_model
 from structperf.constraints import ConstraintCheck
-from structperf.data.preprocessing import TablePreprocessing, as_raw, fit_preprocessing
 from structperf.data.roles import GROUP
+from structperf.data.transformer import fit_features
+from structperf.decisions.calibrating import platt
+from structperf.decisions.evidence import effective_sizes, with_evidence, with_prior
 from structperf.io.errors import Report, in_file
 from structperf.losses.base import Measure
+from structperf.model.layout import SparseLayout
+from structperf.model.model import Model
+from structperf.model.score_profile import with_score_profile
 from structperf.store.file_model import FileModel
 from structperf.workflows import methods, pairs
-from structperf.workflows.evaluate import labelled
-from structperf.workflows.labelled import Labelled, limits_of
-from structperf.workflows.training import Task, TrainingFile, read_task, with_columns
+from structperf.workflows.labelled import Labelled
+from structperf.workflows.options import refuse_unused
+from structperf.workflows.training import (
+    Task,
+    TrainingFile,
+    by_column,
+    checked_columns,
+    read_task,
+    without_remarks_on_columns,
+)
+
+# The usual rule: with fewer rows of the rarer class for each feature, a model overfits.
+_ROWS_PER_FEATURE = 10
 
 
 @dataclass(frozen=True)
 class Fitted:
     """A trained model, with its measure and its limits on the training rows."""
 
-    model: FileModel
+    saved: FileModel
     method: str
     rows: Labelled
     n_features: int
@@ -50,41 +66,55 @@ def fit(
 ) -> Fitted:
     """Train for a measure. ``options`` are those of :data:`methods.OPTIONS`."""
     method = method or methods.methods_for(measure)[0]
-    options = methods.checked_options(method, options or {})
+    options = methods.checked_options(method, options or {}, file.text)
     scheduler, scale = options.pop("scheduler", None), not options.pop("no_scale", False)
-    limits = options.get("constraints", ())
+    limits, prior = tuple(options.get("constraints", ())), options.get("prior")
     with _connected(scheduler, note), threadpool_limits(n_jobs):
         task = read_task(file, measure, note, remote=scheduler is not None)
-        if task.ranks and limits:
-            raise ValueError("limits are for a classifier, but with queries this model only ranks")
+        data, y, labels, ranks, real_targets = task
+        if ranks:
+            given = {"constraints": limits, "prior": prior}
+            refuse_unused(given, "is for a classifier, but with queries this model only ranks")
         with in_file(file.source.path):
-            preprocessing, X = _prepare(task, method, scale, scheduler is not None, note)
-            options = with_columns(options, preprocessing)
-        estimator = methods.make_estimator(method, measure, ranks=task.ranks, **options)
+            columns = checked_columns(task)
+            step, X = _features(task, method, scale, note)
+            options = by_column(options, data, step)
+        if step is None and data.typing.special_values:
+            options["special_values"] = data.typing.special_values
+        estimator = methods.make_estimator(method, measure, ranks=ranks, **options)
         running = {"verbose": verbose, "n_jobs": n_jobs or -1}
         estimator.set_params(**{k: v for k, v in running.items() if hasattr(estimator, k)})
-        keywords = task.keywords
-        if not any(limit.needs_groups for limit in limits):
-            keywords = {role: column for role, column in keywords.items() if role != GROUP}
         start = time.perf_counter()
-        if task.real_targets:
-            chosen, upper, lists = pairs.as_binary_lists(task.y, task.data.qid)
-            methods.fit_estimator(estimator, getattr(X, "iloc", X)[chosen], upper, qid=lists)
-        else:
-            methods.fit_estimator(estimator, X, task.y, **keywords)
+        _train(estimator, X, task, by_group=any(limit.needs_groups for limit in limits))
         seconds = time.perf_counter() - start
+        inner = as_model(estimator)
+        sums = _sums(inner, X)
 
-        data, y, labels, ranks, real_targets = task
-        model = FileModel(
-            estimator, preprocessing, measure, labels, ranks, data.schema, None, real_targets
-        )
-        rows = labelled(model, X, y, task.keywords, measure.kind == "probabilities")
-        value = rows.score(pairs.ORDERED_PAIRS if real_targets else measure)
-        checks = rows.checks(limits_of(model))
-        if not (ranks or model.has_many or checks):
-            _warn_if_trivial(rows, measure, value, note)
-        model = model.calibrated(X, y, data.keywords.get("sample_weight"))
-    return Fitted(model, method, rows, X.shape[1], value, checks, seconds)
+    if step is not None:
+        step.restrict(np.isin(np.arange(X.shape[1]), inner.used))
+    by_query = data.qid is not None and measure.kind == "scores"
+    record = {"limits": limits, "by_query": by_query, "real_targets": real_targets}
+    saved = FileModel.of(estimator, step, data.layout, labels, ranks, measure=measure, **record)
+    keywords = task.keywords
+    if not ranks:
+        target = replace(task.target, y=y > 0) if y.dtype.kind == "f" else task.target
+        target = with_prior(with_evidence(target, None if is_collection(X) else X), prior)
+        keywords = keywords | ({} if prior is None else {"sample_weight": target.weight})
+        if saved.model.calibration is None:
+            few = effective_sizes(target).min() < _ROWS_PER_FEATURE * inner.used.size
+            provenance = replace(saved.model.provenance, optimistic=bool(few))
+            model = replace(saved.model, calibration=platt(target, sums), provenance=provenance)
+            saved = replace(saved, model=model)
+    needed = {key: keywords[key] for key in saved.model.needs}
+    profiled = with_score_profile(
+        saved.model, columns, keywords.get("sample_weight"), sums, **needed
+    )
+    saved = replace(saved, model=profiled)
+    rows = Labelled.of(saved.model, sums, y, keywords)
+    value = rows.score(pairs.ORDERED_PAIRS if real_targets else measure)
+    if saved.model.task == "binary" and not limits:
+        _warn_if_trivial(rows, measure, value, note)
+    return Fitted(saved, method, rows, len(inner.schema), value, rows.checks(limits), seconds)
 
 
 @contextmanager
@@ -109,23 +139,37 @@ def _connected(address: str | None, note: Report) -> Iterator[None]:
         yield
 
 
-def _prepare(
-    task: Task, method: str, scale: bool, remote: bool, note: Report
-) -> tuple[Any, Matrix]:
-    """Return the fitted preprocessing, and the features that it makes of the training rows."""
-    data, raw = task.data, method == "additive"
-    if remote:
-        if task.real_targets:
-            raise ValueError("--scheduler needs two labels, or grades 0, 1, 2 and so on")
-        described = data.X.fit_preprocessing(scale, note)
-        return described, data.X.transform(described)
-    preprocessing = fit_preprocessing(data.X, scale and not raw, data.categorical)
-    if raw and isinstance(preprocessing, TablePreprocessing):
-        preprocessing = as_raw(preprocessing)
-    X = preprocessing.transform(data.X, note)
-    # From two cells in three, a dense array is the smaller as well as the quicker.
-    full = sparse.issparse(X) and 3 * X.nnz >= 2 * X.shape[0] * X.shape[1]
-    return preprocessing, X.toarray() if full else X
+def _features(task: Task, method: str, scale: bool, note: Report) -> tuple[Any, Matrix]:
+    """Return the fitted preprocessor, if the method needs one, and what the estimator takes."""
+    data = task.data
+    if data.schema is None and task.real_targets:
+        raise ValueError("--scheduler needs two labels, or grades 0, 1, 2 and so on")
+    if method not in methods.RAW:
+        return fit_features(data, scale, note)
+    if isinstance(data.layout, SparseLayout):
+        return fit_features(data, False, note)
+    return None, data.X if data.schema is not None else data.X.frame(note)
+
+
+def _train(estimator: Any, X: Matrix, task: Task, by_group: bool) -> None:
+    y, keywords = task.y, {k: v for k, v in task.keywords.items() if by_group or k != GROUP}
+    if task.real_targets:
+        rows, y, lists = pairs.as_binary_lists(y, task.data.qid)
+        X = getattr(X, "iloc", X)[rows]
+        keywords = {key: column[rows] for key, column in keywords.items()} | {"qid": lists}
+    with without_remarks_on_columns():
+        methods.fit_estimator(estimator, X, y, **keywords)
+
+
+def _sums(model: Model, X: Matrix) -> Floats:
+    def scores(part: Matrix) -> Array:
+        return model.scores(model.batch(part, check=False))
+
+    if not is_collection(X):
+        return scores(X)
+    from structperf.distributed.scoring import lazy_scores
+
+    return np.asarray(*gathered(lazy_scores(X, scores, model.intercept.shape)))
 
 
 def _warn_if_trivial(rows: Labelled, measure: Measure, value: float, note: Report) -> None:

@@ -11,16 +11,14 @@ from scipy import sparse
 
 from structperf import metrics
 from structperf._typing import Array, Floats, Matrix
-from structperf.constraints import Constraint, ConstraintCheck, as_constraints, check_constraints
+from structperf.constraints import Constraint, ConstraintCheck, check_constraints
 from structperf.data.roles import GROUP
 from structperf.decisions.evidence import with_prior
-from structperf.decisions.limits import named_constraints
 from structperf.losses.base import Measure
 from structperf.losses.target import Target
 from structperf.losses.tasks import for_task
 from structperf.metrics import inputs
-from structperf.metrics.response import fitted_attribute
-from structperf.store.file_model import FileModel
+from structperf.model.model import Model
 from structperf.workflows.options import Bootstrap
 
 
@@ -36,7 +34,7 @@ class Labelled(NamedTuple):
     decided : ndarray or None
         Booleans, class codes or an indicator; None for a model that ranks.
     probabilities : ndarray or None
-        Shaped like ``scores``, if they were asked for.
+        Shaped like ``scores``, if the model gives any.
     keywords : dict
         Those of ``qid``, ``groups``, ``time``, ``sample_weight``, ``amount``, ``cost`` and
         ``sensitive_features`` that the rows have.
@@ -47,6 +45,16 @@ class Labelled(NamedTuple):
     decided: Array | None
     probabilities: Floats | None
     keywords: dict[str, Array]
+
+    @classmethod
+    def of(cls, model: Model, sums: Floats, y: Matrix, keywords: dict[str, Array]) -> Labelled:
+        """Return the rows whose terms have these ``sums``, as ``Model.scores`` gives them."""
+        decided = None if model.rule is None else model.decisions(sums, **keywords)
+        scores, chances = model.reported_scores(sums, **keywords), None
+        if model.rule is not None and model.calibration is not None:
+            chances = model.probabilities(sums)
+            chances = chances[:, 0] if model.task == "binary" else chances
+        return cls(y, scores, decided, chances, keywords)
 
     def take(self, rows: Array) -> Labelled:
         columns: list[Any] = [None if column is None else column[rows] for column in self[:-1]]
@@ -90,11 +98,15 @@ class Labelled(NamedTuple):
             options["classes"] = np.arange(max(scores.shape[1], truth.max() + 1))
         elif not measure.graded:
             truth = truth > 0
-        if measure.kind == "scores" and scores.ndim == 1 and "qid" in keywords:
+        has_lists = decided is None or getattr(measure, "k", None) is not None
+        if has_lists and measure.kind == "scores" and scores.ndim == 1 and "qid" in keywords:
             options["qid"] = keywords["qid"]
         output = {"scores": scores, "labels": decided, "probabilities": probabilities}[measure.kind]
         if output is None:
-            raise ValueError(f"{measure.name} needs predicted labels, but this model only ranks")
+            cause = "only ranks" if decided is None else "gives none"
+            raise ValueError(
+                f"{measure.name} needs predicted {measure.kind}, but this model {cause}"
+            )
         return measure, truth, output, options
 
 
@@ -115,11 +127,3 @@ def weights_at_prior(y: Matrix, keywords: Mapping[str, Any], prior: float) -> Fl
     if y.dtype != bool or y.ndim > 1:
         raise ValueError("--prior is the share of positives, so it is for a target of two classes")
     return with_prior(target_of(y, keywords), prior).weight_or_ones
-
-
-def limits_of(model: FileModel) -> tuple[Constraint, ...]:
-    """Return the limits that the model was fitted under."""
-    names = ("max_fpr", "min_recall", "min_precision")
-    levels = {name: fitted_attribute(model.estimator, name) for name in names}
-    named = named_constraints({name: level for name, level in levels.items() if level is not None})
-    return as_constraints(fitted_attribute(model.estimator, "constraints")) + named

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -27,31 +27,44 @@ from structperf.workflows.options import refuse_unused
 # The two yardsticks of a comparison, which serve any measure.
 REFERENCE, BOOSTING = "logistic regression", "boosting"
 
-_LINEAR, _TRAINED = ("structural", "plug-in", "weighted"), ("structural", "additive")
-_LIMITED = (*_TRAINED, "plug-in")
+# The classifier and the ranker of each method that trains for the measure.
+_ESTIMATORS: dict[str, Any] = {
+    "structural": (StructSVC, StructRanker),
+    "additive": (StructGAM, StructGAMRanker),
+}
+# The methods that take the columns as they are, and those that take scaled and coded features.
+RAW, LINEAR = ("additive", "scorecard"), ("structural", "plug-in", "weighted")
+_SOLVED, _TRAINED = ("structural", "additive"), ("structural", *RAW)
 # The methods that take each option. Most options are parameters of their estimators.
 OPTIONS = {
-    "random_state": (*_LINEAR, "additive", BOOSTING),
-    "C": (*_LINEAR, "additive"),
-    "no_scale": _LINEAR,
-    "surrogate": (*_TRAINED, "weighted"),
-    **dict.fromkeys(("solver", "tol", "max_time", "max_features"), _TRAINED),
-    **dict.fromkeys(("increasing", "decreasing"), _TRAINED),
-    **dict.fromkeys(("constraints", "confidence"), _LIMITED),
-    **dict.fromkeys(("l1_ratio", "scheduler"), ("structural",)),
+    "random_state": (*LINEAR, *RAW, BOOSTING),
+    "C": (*LINEAR, "additive"),
+    "no_scale": LINEAR,
+    "surrogate": (*_SOLVED, "weighted"),
+    **dict.fromkeys(("solver", "tol", "max_time"), _SOLVED),
+    **dict.fromkeys(("max_features", "increasing", "decreasing", "scheduler"), _TRAINED),
+    **dict.fromkeys(("constraints", "confidence", "prior"), (*_TRAINED, "plug-in")),
+    **dict.fromkeys(("max_conditions", "max_points", "required", "bins"), ("scorecard",)),
+    **dict.fromkeys(("peak", "valley", "pdo", "base_points", "base_odds"), ("scorecard",)),
+    "l1_ratio": ("structural",),
     "interactions": ("additive",),
     "per_group": ("plug-in",),
 }
 
 
-def checked_options(method: str, options: Mapping[str, Any]) -> dict[str, Any]:
+def checked_options(
+    method: str, options: Mapping[str, Any], text: Sequence[str] = ()
+) -> dict[str, Any]:
     """Return the options under the estimator's names, once the method is seen to use them all."""
-    for keyword, value in options.items():
-        if method not in OPTIONS[keyword]:
-            takers = " or ".join(OPTIONS[keyword])
-            refuse_unused({keyword: value}, f"is for --method {takers}, not {method}")
-    found = {"threshold_by_group" if k == "per_group" else k: v for k, v in options.items()}
-    if "solver" in found:  # only these surrogates call one
+    for keyword, value in {**options, "text": text}.items():
+        if method not in (takers := OPTIONS.get(keyword, LINEAR)):
+            refuse_unused({keyword: value}, f"is for --method {' or '.join(takers)}, not {method}")
+    found = dict(options)
+    if "pdo" not in found:
+        refuse_unused({key: found.get(key) for key in ("base_points", "base_odds")}, "is for --pdo")
+    if method == "plug-in" and "constraints" in found:
+        found["threshold_by_group"] = found.pop("per_group", False)
+    if "solver" in found:  # only two surrogates call one
         get_solver(found["solver"])
         if found.setdefault("surrogate", "hinge") in ("auto", "smooth"):
             refuse_unused({"solver": found["solver"]}, "is for --surrogate hinge or ramp")
@@ -80,7 +93,6 @@ def make_estimator(
     *,
     ranks: bool = False,
     of_labels: bool = False,
-    C: float | str = 1.0,
     random_state: int | None = None,
     **options: Any,
 ) -> Any:
@@ -90,19 +102,16 @@ def make_estimator(
             f"the method {method!r} cannot train for {measure.name}; "
             f"choose from {', '.join(methods_for(measure))}"
         )
-    if C == "auto" and (method != "structural" or ranks):
-        raise ValueError("--C can be 'auto' only for a structural classifier; give a number")
-    if method == "additive":
-        additive: Any = StructGAMRanker if ranks else StructGAM
-        return additive(loss=measure, C=C, random_state=random_state, **options)
-    if method == "structural":
-        if C == "auto":
-            return StructSVCCV(loss=cast(Loss, measure), random_state=random_state, **options)
-        kind: Any = StructRanker if ranks else StructSVC
-        return kind(loss=measure, C=C, random_state=random_state, **options)
+    if options.get("C") == "auto":
+        if method != "structural" or ranks:
+            raise ValueError("--C can be 'auto' only for a structural classifier; give a number")
+        del options["C"]
+        return StructSVCCV(loss=cast(Loss, measure), random_state=random_state, **options)
+    if method in _ESTIMATORS:
+        return _ESTIMATORS[method][ranks](loss=measure, random_state=random_state, **options)
     if method == "weighted":
-        return ERMClassifier(cost=_cost(measure), C=float(C), **options)
-    model = LogisticRegression(C=C, max_iter=1000)
+        return ERMClassifier(cost=_cost(measure), **options)
+    model = LogisticRegression(C=options.pop("C", 1.0), max_iter=1000)
     if method == REFERENCE:
         return _LogisticByLabel(model) if of_labels else model
     if method == BOOSTING:

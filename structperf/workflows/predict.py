@@ -7,7 +7,7 @@ So nothing is written if a later row has a fault.
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,17 +18,17 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from structperf._typing import Array
 from structperf.data import database
-from structperf.data.new_rows import Chunk, read_chunks
+from structperf.data.chunks import Chunk
+from structperf.data.model_rows import read_rows, written_labels
 from structperf.data.parquet import open_parquet
 from structperf.data.roles import GROUP, query_codes
 from structperf.data.source import Source
 from structperf.io.errors import Report, count, from_row, in_file, quote
-from structperf.losses.checks import cutoff_rows
-from structperf.metrics.response import fitted_attribute
 from structperf.model import cells
-from structperf.store.file_model import FileModel
+from structperf.model.explanations import reason_table, worded
+from structperf.model.model import Model
+from structperf.workflows.models import trained_roles
 from structperf.workflows.options import Roles, refuse_unused, require
-from structperf.workflows.reasons import reasons
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,14 @@ class Request:
     top: int | float | None = None
     probability: bool = False
     reasons: int | None = None
+    wording: Mapping[str, str] = field(default_factory=dict)
     all_scores: bool = False
     roles: Roles = field(default_factory=dict)
 
 
 @contextmanager
 def predict(
-    model: FileModel, source: Source, request: Request, note: Report
+    model: Model, source: Source, request: Request, note: Report
 ) -> Iterator[DuckDBPyRelation]:
     """Yield the columns to keep and then the model's, with a row for each row of the file."""
     _check(model, request, note)
@@ -58,7 +59,7 @@ def predict(
             written = [name for name in dict.fromkeys(request.keep) if name not in stored]
             found = _score(connection, model, source, request, written, note)
         tables = ["scored", *["stored"] * bool(stored)]
-        if model.ranks or request.top is not None:
+        if model.task == "ranking" or request.top is not None:
             found = _with_places(connection, model, request.top, found, note)
             tables.append("places")
         kept = stored | {name: f"kept_{at}" for at, name in enumerate(written)}
@@ -68,26 +69,31 @@ def predict(
         yield connection.sql(f"SELECT {', '.join(aliased)} FROM {' POSITIONAL JOIN '.join(tables)}")
 
 
-def _check(model: FileModel, request: Request, note: Report) -> None:
-    uses_queries = model.ranks or request.top is not None
-    if not uses_queries:
+def _check(model: Model, request: Request, note: Report) -> None:
+    """Refuse what the model would not use."""
+    top, used = {"top": request.top}, [*model.needs, "qid"]
+    refuse_unused(request.roles, "names a column that this model does not decide by", used)
+    if model.task != "ranking" and request.top is None:
         refuse_unused({"qid": request.roles.get("qid")}, "is for a ranker, or for --top")
-    refuse_unused(
-        request.roles, "names a column that this model does not decide by", [*model.needs, "qid"]
-    )
-    if model.has_many:
-        refuse_unused({"top": request.top}, "needs one score a row, but this model has many")
+    if model.task in ("classes", "labels"):
+        refuse_unused(top, "needs one score a row, but this model has many")
     else:
         refuse_unused({"all_scores": request.all_scores}, "is for many classes or labels")
     if GROUP in model.needs:
-        refuse_unused({"top": request.top}, "would replace this model's threshold for each group")
-    if request.probability:
-        model.check_probabilities()
-        if any(calibration.optimistic for calibration in model.calibrations):
-            note(
-                "warning: the model had few training rows for its features, so the probabilities "
-                "may be too near 0 and 1"
-            )
+        refuse_unused(top, "would replace this model's threshold for each group")
+    if request.top is not None and model.provenance.limits:
+        note("warning: --top replaces the model's cut, so its limits need not hold")
+    if request.reasons:
+        worded(model, request.wording)
+    else:
+        refuse_unused({"wording": request.wording}, "is for --reasons")
+    if model.task == "ranking":
+        refuse_unused({"probability": request.probability}, "is not for a model that only ranks")
+    if request.probability and model.checked_calibration() and model.provenance.optimistic:
+        note(
+            "warning: the model had few training rows for its features, so the probabilities may "
+            "be too near 0 and 1"
+        )
 
 
 def _stored(
@@ -112,39 +118,32 @@ def _stored(
 
 def _score(
     connection: DuckDBPyConnection,
-    model: FileModel,
+    model: Model,
     source: Source,
     request: Request,
     keep: Sequence[str],
     note: Report,
 ) -> dict[str, str]:
     """Fill the table ``scored``, and return the SQL of each of the model's columns."""
-    qid = request.roles.get("qid")
-    if qid is None and model.ranks:
-        qid = "qid" if model.schema is None else model.schema.qid
-    by_query = fitted_attribute(
-        model.estimator, "by_query_", model.real_targets or model.schema is not None
-    )
-    optional = [qid] if qid and not (by_query or request.roles.get("qid") or qid in keep) else []
-    named = model.roles | dict(request.roles)
+    named, qid = trained_roles(model) | dict(request.roles), request.roles.get("qid")
     require(named, model.needs)
-    roles = {role: named[role] for role in model.needs}
-    known = source, model.preprocessing, model.schema, note
-    start = 0
-    for chunk in read_chunks(*known, [*keep, *filter(None, [qid])], roles, optional):
-        results = _results(model, chunk, request)
-        columns = {f"result_{at}": column for at, column in enumerate(results.values())}
-        columns |= {f"kept_{at}": chunk.columns[name] for at, name in enumerate(keep)}
-        columns["query"] = np.zeros(chunk.X.shape[0], np.int8)
-        if qid in chunk.columns:
-            with from_row(start):
-                query_codes(chunk.columns[qid], qid)
-            codes, texts = cells.distinct(chunk.columns[qid])
-            columns["query"] = np.array(texts, dtype=object)[codes]
-        _append(connection, columns, is_first=not start)
-        start += chunk.X.shape[0]
-    if by_query and model.ranks and qid is None:
+    needs_lists = model.provenance.by_query and (model.task == "ranking" or request.top)
+    if needs_lists and (qid := named.get("qid")) is None:
         note("there is no --qid, so all rows are ranked as one query")
+    wanted = {"columns": [*keep, *filter(None, [qid])], "roles": {r: named[r] for r in model.needs}}
+    start = 0
+    for chunk in read_rows(model, source, note, **wanted):
+        with from_row(start):
+            results = _results(model, chunk, request)
+            columns = {f"result_{at}": column for at, column in enumerate(results.values())}
+            columns |= {f"kept_{at}": chunk.columns[name] for at, name in enumerate(keep)}
+            columns["query"] = np.zeros(chunk.X.n_rows, np.int8)
+            if qid is not None:
+                query_codes(chunk.columns[qid], qid)  # refuses an empty one
+                codes, texts = cells.distinct(chunk.columns[qid])
+                columns["query"] = np.array(texts, dtype=object)[codes]
+        _append(connection, columns, is_first=not start)
+        start += chunk.X.n_rows
     return {name: f"result_{at}" for at, name in enumerate(results)}
 
 
@@ -159,21 +158,22 @@ def _append(connection: DuckDBPyConnection, columns: dict[str, Any], is_first: b
     (rows.create if is_first else rows.insert_into)("scored")
 
 
-def _results(model: FileModel, chunk: Chunk, request: Request) -> dict[str, Any]:
+def _results(model: Model, chunk: Chunk, request: Request) -> dict[str, Any]:
     """Return the model's columns. A ranker's label is filled in once all rows are scored."""
-    scores, names = model.scores_of(chunk.X, **chunk.keywords), model.written_labels
-    rows = {"score": scores.max(axis=1) if model.has_many else scores}
+    sums, names = model.scores(chunk.X), written_labels(model)
+    scores = model.reported_scores(sums, **chunk.keywords)
+    rows: dict[str, Any] = {"score": scores.max(axis=1) if scores.ndim > 1 else scores}
     rows["label"] = (
-        scores if model.ranks else _labels(names, model.decisions_of(chunk.X, **chunk.keywords))
+        scores if model.rule is None else _labels(names, model.decisions(sums, **chunk.keywords))
     )
     if request.all_scores:
         rows |= {f"score_{name}": column for name, column in zip(names, scores.T, strict=True)}
     if request.probability:
-        titles = [f"probability_{name}" for name in names] if model.has_many else ["probability"]
-        rows |= zip(titles, model.probabilities_of(chunk.X).reshape(len(scores), -1).T, strict=True)
+        titles = [f"probability_{name}" for name in names] if scores.ndim > 1 else ["probability"]
+        rows |= zip(titles, model.probabilities(sums).T, strict=True)
     if request.reasons:
-        found = reasons(model, chunk.X, scores, request.reasons)
-        rows |= {f"reason_{at}": column for at, column in enumerate(found.T, 1)}
+        table = reason_table(model, chunk.X, request.reasons, wording=request.wording)
+        rows |= {str(name): column.array for name, column in table.items()}
     return rows
 
 
@@ -186,7 +186,7 @@ def _labels(names: list[str], decided: Array) -> Any:
 
 def _with_places(
     connection: DuckDBPyConnection,
-    model: FileModel,
+    model: Model,
     top: int | float | None,
     found: dict[str, str],
     note: Report,
@@ -195,6 +195,8 @@ def _with_places(
 
     Of tied rows the earlier comes first.
     """
+    from structperf.losses.checks import cutoff_rows
+
     counted = "SELECT query, count(*) AS size FROM scored GROUP BY query"
     sizes = connection.sql(f"SELECT DISTINCT size FROM ({counted})").fetchnumpy()["size"]
     depths = [min(int(cutoff_rows(top or 1, size)), size) for size in sizes.tolist()]
@@ -211,9 +213,9 @@ def _with_places(
     """)
     if top is not None and top > sizes.max():
         note(f"--top {top} flags every row, as no list has more than {count(sizes.max(), 'row')}")
-    if model.ranks:
+    if model.task == "ranking":
         return found | {"label": "place"} | ({} if top is None else {"top": "chosen::BIGINT"})
-    negative, positive = ("'{}'".format(name.replace("'", "''")) for name in model.written_labels)
+    negative, positive = ("'{}'".format(name.replace("'", "''")) for name in written_labels(model))
     return found | {"label": f"if(chosen, {positive}, {negative})"}
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from structperf._typing import Array, Bools, Floats
-from structperf.data.dataset import open_table
+from structperf.data.formats import open_table
 from structperf.data.labels import Labels, Target
 from structperf.data.roles import NUMBER_ROLES, role_values
 from structperf.data.source import Source

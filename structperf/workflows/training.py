@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from structperf._typing import Array, Matrix
-from structperf.data.dataset import Dataset, read_training_data
 from structperf.data.labels import Classes, Labels
-from structperf.data.preprocessing import SparsePreprocessing, TablePreprocessing
 from structperf.data.source import Source
+from structperf.data.training import Dataset, read_training_data
 from structperf.io.errors import Report, in_file, quote
 from structperf.losses.base import Measure
+from structperf.losses.target import Target
 from structperf.losses.tasks import for_task, serves
 from structperf.model.cells import ColumnIndex
+from structperf.model.columns import Columns
+from structperf.model.layout import SparseLayout
+from structperf.model.leakage import warn_of_leakage
+from structperf.model.schema import SchemaWarning
 from structperf.workflows import pairs
+from structperf.workflows.labelled import target_of
 from structperf.workflows.options import Roles, check_money, flag, refuse_unused
 
 # The value in ``monotonic_cst`` of each option that gives a column a direction.
@@ -33,7 +40,7 @@ class TrainingFile:
     ignore: Sequence[str] = ()
     categorical: Sequence[str] = ()
     text: Sequence[str] = ()
-    special_values: Sequence[tuple[str, list[float]]] = ()  # with no name, for every column
+    special_values: Sequence[float] | Mapping[str, Sequence[float]] | None = None
 
 
 class Task(NamedTuple):
@@ -49,6 +56,11 @@ class Task(NamedTuple):
     def keywords(self) -> dict[str, Array]:
         return self.data.keywords | ({} if self.data.qid is None else {"qid": self.data.qid})
 
+    @property
+    def target(self) -> Target:
+        n_classes = len(self.labels.names) if isinstance(self.labels, Classes) else 2
+        return target_of(self.y, self.keywords, n_classes)
+
 
 def read_task(file: TrainingFile, measure: Measure, note: Report, remote: bool = False) -> Task:
     """Read the file, and say what is taken as the target and as the positive label."""
@@ -61,6 +73,8 @@ def read_task(file: TrainingFile, measure: Measure, note: Report, remote: bool =
             qid=file.roles.get("qid"),
             ignore=file.ignore,
             categorical=file.categorical,
+            text=file.text,
+            special_values=file.special_values,
             roles={role: name for role, name in file.roles.items() if role != "qid"},
             remote=remote,
         )
@@ -68,7 +82,7 @@ def read_task(file: TrainingFile, measure: Measure, note: Report, remote: bool =
     if isinstance(task.labels, Classes):
         reason = f"is for two classes, but {measure.name} takes all alike"
         refuse_unused({"pos_label": file.pos_label}, reason)
-    if data.qid is not None and not task.ranks:
+    if data.qid is not None and measure.kind != "scores":
         note(f"{measure.name} is no measure of an order, so it is taken over all queries together")
     if task.ranks:
         weight = {"sample_weight": file.roles.get("sample_weight")}
@@ -81,7 +95,7 @@ def read_task(file: TrainingFile, measure: Measure, note: Report, remote: bool =
 def _many(data: Dataset, measure: Measure, note: Report) -> Task | None:
     """Return the task of K classes or L labels, if the file and the measure make it one."""
     if measure.tasks == ("labels",) or (data.truth.has_several and serves(measure, "labels")):
-        if data.schema and not data.truth.has_several:
+        if data.truth.lines is None and not data.truth.has_several:
             raise ValueError(f"{measure.name} needs several labels: give --target for each column")
         labels = data.truth.choose_labels()
         note(f"{len(labels.names)} labels, of which a row may carry several")
@@ -96,7 +110,7 @@ def _many(data: Dataset, measure: Measure, note: Report) -> Task | None:
 
 def _two_or_graded(data: Dataset, measure: Measure, pos_label: str | None, note: Report) -> Task:
     target, has_queries = data.target, data.qid is not None
-    orders = measure.kind == "scores"
+    orders = measure.kind == "scores" and not measure.needs_amount
     if pos_label is None and (has_queries or measure.graded):
         many = target.n_labels > 2
         if many and measure == pairs.AUC and not target.are_whole_grades():
@@ -117,25 +131,53 @@ def _two_or_graded(data: Dataset, measure: Measure, pos_label: str | None, note:
     return Task(data, target.positives(labels), labels, orders and has_queries)
 
 
-def with_columns(
-    options: Mapping[str, Any], preprocessing: TablePreprocessing | SparsePreprocessing
-) -> dict[str, Any]:
-    """Return the options with the directions as ``monotonic_cst``, one for each feature."""
+def checked_columns(task: Task) -> Columns | None:
+    """Return the features if they are in memory, and warn of any that gives the answer away."""
+    if task.data.schema is None:
+        return None
+    columns = task.data.schema.read(task.data.X, check=False)
+    warn_of_leakage(columns, task.target)
+    return columns
+
+
+def without_remarks_on_columns() -> AbstractContextManager[Any]:
+    """Keep an estimator from repeating, under its features' names, what was said of the file."""
+    return warnings.catch_warnings(action="ignore", category=SchemaWarning)
+
+
+def by_column(options: Mapping[str, Any], data: Dataset, step: Any = None) -> dict[str, Any]:
+    """Return the options with the columns that they name as the estimator takes them.
+
+    It takes the features of a fitted ``step``, whose numbers come first, or else the columns.
+    """
     parameters = {key: value for key, value in options.items() if key not in DIRECTIONS}
-    names = columns = preprocessing.feature_names
-    n_numbers = len(names)
-    if isinstance(preprocessing, TablePreprocessing):  # whose numbers come first
-        columns, n_numbers = preprocessing.columns, len(preprocessing.numbers)
-    index, chosen = ColumnIndex(columns), dict[int, str]()
+    if not options.keys() & {*DIRECTIONS, "required", "bins"}:
+        return parameters
+    if isinstance(data.layout, SparseLayout):
+        names = numbers = step.feature_names
+    else:
+        schema = data.schema or step.encoding_.schema
+        names = schema.names
+        numbers = [f.name for f in schema.fields if f.kind in ("number", "date")]
+        numbers += [f.name for f in schema.fields if f.kind == "flag" and step is None]
+    index, chosen = ColumnIndex(names), dict[str, str]()
+
+    def key(name: str) -> str | int:
+        name = names[index.find(name)]
+        return name if step is None else numbers.index(name)
+
     for direction in DIRECTIONS:
-        for name in options.get(direction, ()):
-            if (at := index.find(name)) >= n_numbers:
+        for given in options.get(direction, ()):
+            if (name := names[index.find(given)]) not in numbers:
                 raise ValueError(f"column {quote(name)} holds text, which has no direction")
-            if chosen.setdefault(at, direction) != direction:
-                both = f"{flag(chosen[at])} and {flag(direction)}"
+            if chosen.setdefault(name, direction) != direction:
+                both = f"{flag(chosen[name])} and {flag(direction)}"
                 raise ValueError(f"column {quote(name)} is both {both}")
-    if chosen:
-        parameters["monotonic_cst"] = [
-            DIRECTIONS.get(chosen.get(at, ""), 0) for at in range(len(names))
-        ]
+    if signs := {key(name): DIRECTIONS[direction] for name, direction in chosen.items()}:
+        in_order = step and [signs.get(at, 0) for at in range(len(step.feature_names))]
+        parameters["monotonic_cst"] = in_order or signs
+    if "required" in options:
+        parameters["required"] = list(map(key, options["required"]))
+    if "bins" in options:
+        parameters["bins"] = {key(name): cuts for name, cuts in options["bins"].items()}
     return parameters

@@ -64,7 +64,7 @@ def test_columns_are_matched_by_name(run, loans):
 def test_new_categories_and_empty_cells_are_reported(run, loans):
     loans.head(2).assign(region="west", age=[None, 30]).to_csv("new.csv", index=False)
     result = run("predict", "new.csv", "m.json")
-    assert "not seen in training ('west')" in result.err and "filled 1 empty cell" in result.err
+    assert "not seen in training ('west')" in result.err and "'age': 1 empty cell" in result.err
     filled = loans.head(2).assign(region="east", age=[loans.age.median(), 30])
     with pytest.warns(UserWarning, match="not seen in training"):
         assert load("m.json").decision_function(filled).tolist() == result.table.score.tolist()

@@ -93,7 +93,22 @@ def test_reasons_are_the_columns_that_add_most(run, loans):
     terms = terms.sum().T
     table = run("predict", LOANS, "m.json", "--reasons", 2).table
     expected = terms.columns.to_numpy()[np.argsort(-terms.to_numpy(), axis=1)[:, :2]]
-    assert table[["reason_1", "reason_2"]].to_numpy().tolist() == expected.tolist()
+    points = -np.sort(-terms.to_numpy(), axis=1)[:, :2]
+    expected = np.where(points > 0, expected, "")
+    assert table[["reason_1", "reason_2"]].fillna("").to_numpy().tolist() == expected.tolist()
+    np.testing.assert_allclose(
+        table[["points_1", "points_2"]], np.where(points > 0, points, np.nan)
+    )
+
+
+def test_a_reason_has_the_customers_value_and_the_users_wording(run, loans):
+    rows = loans.head(3).assign(income=100000, age=70, region="north")
+    rows.assign(**{"debt ratio": [0.95, 9.5, 0.123456789 + 1]}).to_csv("new.csv", index=False)
+    flags = ["predict", "new.csv", "m.json", "--json", "--reasons", 1, "--wording"]
+    found = run(*flags, "Debt_Ratio=Too much debt, for this income").json
+    assert found["reason_1"] == ["Too much debt, for this income"] * 3
+    assert found["value_1"] == ["0.95", "9.5", "1.123456789"]
+    run(*flags, "dept=Too much debt", error="a wording for 'dept', but no such column")
 
 
 def test_a_sparse_row_has_no_more_reasons_than_features(run):
@@ -101,7 +116,7 @@ def test_a_sparse_row_has_no_more_reasons_than_features(run):
     run("fit", "t.svm", "m.json", "--loss", "error")
     Path("new.svm").write_text("0 1:1 3:1\n0 3:1\n0\n0 1:-1 3:-1\n")
     found = run("predict", "new.svm", "m.json", "--reasons", 2, "--json").json
-    assert (found["reason_1"], found["reason_2"]) == (["1", "3", "", "3"], ["3", "", "", "1"])
+    assert (found["reason_1"], found["reason_2"]) == (["1", "", "", "3"], [""] * 4)
 
 
 def test_a_late_fault_writes_nothing(run, loans, chunked):

@@ -1,0 +1,26 @@
+"""A model file, opened for a command."""
+
+from __future__ import annotations
+
+from structperf.io.errors import FileError
+from structperf.model.layout import SparseLayout
+from structperf.model.model import Model
+from structperf.store import load_model
+
+
+def open_model(path: str, for_rows: bool = True) -> Model:
+    """Open any model. One that is to read a file's rows must know its columns by name."""
+    model = load_model(path)
+    if for_rows and model.layout is None and not model.schema.named:
+        raise FileError(
+            f"{path}: this model was saved from Python without the names of its columns; fit it "
+            "to a data frame, or use it through structperf.load"
+        )
+    return model
+
+
+def trained_roles(model: Model) -> dict[str, str]:
+    """Return the training file's column for each keyword, ``qid`` among them."""
+    if isinstance(layout := model.layout, SparseLayout):
+        return {"qid": "qid"}
+    return {} if layout is None else layout.roles | ({"qid": layout.qid} if layout.qid else {})
