@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
@@ -31,13 +32,18 @@ class _Foreign:
 
     def read(self, X: Matrix, schema: Schema, check: bool) -> Matrix:
         """Return X for the estimator, with a frame's columns in the order of training."""
-        if isinstance(X, dict):
+        if type(X) is dict:  # and not a sparse matrix in the format DOK
             X = pd.DataFrame(X)
-        names = list(getattr(X, "columns", ()))
+        frame = nw.from_native(X, pass_through=True)
+        names = list(getattr(frame, "columns", ()))
         if schema.named and names and all(isinstance(name, str) for name in names):
             if names != schema.names:
-                X = X[[names[at] for at in schema.locate(names, range(len(schema)))]]
-                X = X.set_axis(schema.names, axis=1) if isinstance(X, pd.DataFrame) else X
+                found = [names[at] for at in schema.locate(names, range(len(schema)))]
+                X = (
+                    frame.select(found)
+                    .rename(dict(zip(found, schema.names, strict=True)))
+                    .to_native()
+                )
         elif len(shape := getattr(X, "shape", ())) != 2 or self.width == 0:
             return X
         elif shape[1] != len(schema):

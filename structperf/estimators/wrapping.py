@@ -156,7 +156,9 @@ class Wrapped:
             known = np.asarray(fitted.classes_, object).tolist()
             places = [known.index(label) if label in known else -1 for label in labels.tolist()]
             outputs = places[1] if task == "binary" else np.array(places)
-        shape = np.shape(self.X[:1]) if isinstance(self.X, list) else self.X.shape
+        shape = getattr(self.X, "shape", None) or np.shape(
+            np.asarray(take_rows(self.X, [0]), object)
+        )
         return Opaque(fitted, (*shape, 0)[1], self.prefers_probabilities, outputs)
 
     def scores(self, scorer: Opaque, rows: Indices | None = None) -> Floats:

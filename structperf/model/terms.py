@@ -194,10 +194,13 @@ class Linear:
         X, coef = self._operand_matrix(batch)
         if X.dtype == np.float64 or not X.shape[0]:
             return np.asarray(X @ coef.T)
-        stored = X.nnz if hasattr(X, "nnz") else X.size
-        step = max(1, _VALUES_AT_ONCE * X.shape[0] // max(stored, 1))
-        X = X.tocsr() if hasattr(X, "tocsr") else X
-        return np.concatenate([X[at : at + step] @ coef.T for at in range(0, X.shape[0], step)])
+        by_column = getattr(X, "format", "") == "csc"
+        length = X.shape[by_column]
+        step = max(1, _VALUES_AT_ONCE * length // max(X.size, 1))  # a sparse size is what is stored
+        runs = [slice(at, at + step) for at in range(0, length, step)]
+        if by_column:
+            return np.asarray(sum(X[:, run] @ coef.T[run] for run in runs))
+        return np.concatenate([X[run] @ coef.T for run in runs])
 
     def part_names(self, names: Sequence[str]) -> list[str]:
         if isinstance(self.inputs, tuple):

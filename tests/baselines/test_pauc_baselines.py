@@ -85,7 +85,8 @@ def test_boosting_finds_a_curve_and_a_step_that_no_line_can():
 
     assert model.score(X[600:], y[600:]) > 0.9 > 0.5 > GreedyPartialAUC().fit(X, y).score(X, y)
     assert (np.diff(model.train_score_) > 0).all()
-    assert np.array_equal(list(model.staged_decision_function(X))[-1], model.decision_function(X))
+    last = list(model.staged_decision_function(X))[-1]
+    np.testing.assert_allclose(last, model.decision_function(X), rtol=0, atol=1e-10)
 
 
 def test_greedy_combines_features_of_either_sign_and_any_unit():

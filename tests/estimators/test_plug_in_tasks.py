@@ -77,8 +77,9 @@ def test_tables_are_read_by_their_columns(kind, table):
     model = kind(LogisticRegression(), cv=2).fit(table(FRAME), Y)
     plain = kind(LogisticRegression(), cv=2).fit(X, Y)
     assert np.array_equal(model.predict(table(FRAME)), plain.predict(X))
-    with pytest.raises(ValueError, match="order"):
-        model.predict(table(FRAME[["b", "a", "c"]]))
+    assert np.array_equal(model.predict(table(FRAME[["b", "a", "c"]])), plain.predict(X))
+    with pytest.raises(ValueError, match="missing 1 column that the model needs: 'a'"):
+        model.predict(table(FRAME[["b", "c"]]))
 
 
 @pytest.mark.parametrize("names", ["bac", "xyz"])
