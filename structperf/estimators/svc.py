@@ -289,5 +289,5 @@ def fit_linear(trainer: Trainer, schema: Schema, outcome: Outcome, task: Task, r
 
     fitted, columns = trainer.within_limits(task, outcome, fit), None
     if isinstance(rows, MemoryProblem):
-        columns = Columns(schema, rows.n_rows, {}, rows.block.X)
+        columns = Columns(schema, rows.block.X.shape[0], {}, rows.block.X)
     return fitted._replace(model=outcome.profiled(fitted.model, columns))

@@ -20,6 +20,8 @@ _MIN_ROWS = 2
 _MAX_TERMS = 1 << 17
 # A text is as long a vector as ten standardised numbers, so that one penalty suits both.
 _LENGTH = 10**0.5
+# A pair repeats what its words say, and being rarer it would outweigh them.
+_PAIR_WEIGHT = 0.5
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,9 @@ class Vocabulary:
         ranked = sorted((-count, term) for term, count in counts.items() if count >= least)
         terms = sorted(term for _, term in ranked[:_MAX_TERMS])
         frequency = np.array([counts[term] for term in terms], dtype=np.float64)
-        return cls(tuple(terms), 1 + np.log((1 + texts.size) / (1 + frequency)), scale=_LENGTH)
+        idf = 1 + np.log((1 + texts.size) / (1 + frequency))
+        idf[[" " in term for term in terms]] *= _PAIR_WEIGHT
+        return cls(tuple(terms), idf, scale=_LENGTH)
 
     @cached_property
     def _places(self) -> dict[str, int]:

@@ -35,6 +35,7 @@ def test_features():
         "owner=false": ~X.owner,
         "owner=true": X.owner,
     }
+    words.idf_ = words.idf_ / [1 + (" " in term) for term in words.get_feature_names_out()]
     tfidf = 10**0.5 * words.transform(X.note.fillna("")).toarray().T
     expected |= dict(zip("note:" + words.get_feature_names_out(), tfidf, strict=True))
     pd.testing.assert_frame_equal(found, pd.DataFrame(expected, dtype=float))
