@@ -20,6 +20,7 @@ from structperf.adapters import as_model
 from structperf.losses import checks
 from structperf.losses.base import Measure
 from structperf.losses.registry import with_params
+from structperf.metrics.inputs import query_codes
 from structperf.model import explanations
 from structperf.model.model import Model
 from structperf.model.terms import Linear, Term
@@ -163,9 +164,19 @@ def _of_scores(
     return function(scores)
 
 
-def top_rows(scores: Floats, k: int | float) -> Indices:
-    """Return the indices of the ``k`` highest scores, best first; ties go to the earlier row."""
-    scores = np.asarray(*gathered(scores))
+def top_rows(scores: Floats, k: int | float, qid: ArrayLike | None = None) -> Indices:
+    """Return the indices of the ``k`` highest scores, best first; ties go to the earlier row.
+
+    With ``qid`` they are the ``k`` highest of each period, or all of a shorter one.
+    """
+    scores, qid = gathered(scores, qid)
+    scores = np.asarray(scores)
+    if qid is not None:
+        order = np.argsort(-scores, kind="stable")
+        codes = query_codes(qid, scores.size)[order]
+        sizes, which = np.unique(np.bincount(codes), return_inverse=True)
+        counts = np.array([checks.cutoff_rows(checks.check_cutoff(k), n) for n in sizes.tolist()])
+        return order[pd.Series(codes).groupby(codes).cumcount().to_numpy() < counts[which][codes]]
     count = checks.cutoff_rows(checks.check_cutoff(k), scores.size)
     if count > scores.size:
         raise ValueError(f"k={count} is more than the {scores.size} rows given")

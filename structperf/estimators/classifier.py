@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import partial
 from typing import Any, ClassVar
 
@@ -15,12 +16,13 @@ from structperf._lazy import gathered, is_collection
 from structperf._typing import Array, Floats, Indices, Matrix
 from structperf.decisions.rules import Threshold
 from structperf.estimators.base import Estimator, as_optional, reported, top_rows
-from structperf.estimators.outcome import positives
+from structperf.estimators.outcome import positives, without_columns
 from structperf.losses.registry import get_measure
 from structperf.losses.tasks import for_task, serves
 from structperf.metrics.inputs import in_column_order
 from structperf.metrics.scoring import score
 from structperf.model.model import Model
+from structperf.training.periods import has_budget
 
 # These change what a model is or decides, so no router may drop them in silence.
 BESIDE = {"amount": True, "cost": True, "sensitive_features": True}
@@ -117,13 +119,17 @@ class Classifier(ClassifierMixin, Estimator):
 
         return lazy_lookup(model.labels, places)
 
-    def select(self, X: Matrix, k: int | float, **metadata: Any) -> Indices:
+    def select(
+        self, X: Matrix, k: int | float, *, qid: ArrayLike | None = None, **metadata: Any
+    ) -> Indices:
         """Return the indices of exactly ``k`` rows, best first; ties go to the earlier row.
 
-        ``k`` is a count (int) or a share of the rows (float, rounded up). ``metadata`` is what
-        ``predict`` needs, such as ``amount``.
+        ``k`` is a count (int) or a share of the rows (float, rounded up). With ``qid`` it is taken
+        of each period, and a shorter one gives all its rows. ``metadata`` is what ``predict``
+        needs, such as ``amount``.
         """
-        return top_rows(self.positive_score(X, **metadata), k)
+        X, qid = without_columns(X, qid)
+        return top_rows(self.positive_score(X, **metadata), k, qid)
 
     def score(
         self,
@@ -134,8 +140,15 @@ class Classifier(ClassifierMixin, Estimator):
         amount: ArrayLike | None = None,
         cost: ArrayLike | None = None,
         sensitive_features: ArrayLike | None = None,
+        qid: ArrayLike | None = None,
     ) -> float:
-        """Return the measure that was trained for, or 1 − it where lower is better."""
+        """Return the measure that was trained for, or 1 − it where lower is better.
+
+        With ``qid`` it is the mean over the periods that have a positive.
+        """
+        if qid is None and getattr(self, "by_query_", False):
+            raise ValueError("this model has a top k in each period, so score needs qid= too")
+        X, qid = without_columns(X, qid)
         model, scores = self._model, self._scores(X)
         y, weight, *beside = gathered(y, sample_weight, amount, cost, sensitive_features)
         given = dict(zip(BESIDE, beside, strict=True))
@@ -157,7 +170,19 @@ class Classifier(ClassifierMixin, Estimator):
             classes = np.append(known, np.setdiff1d(y, known))
             options["classes"] = np.sort(classes) if (known[:-1] < known[1:]).all() else classes
             output = known[output] if measure.kind == "labels" else output
-        return reported(measure, score(measure, y, output, sample_weight=weight, **options))
+        return reported(
+            measure, score(measure, y, output, qid=qid, sample_weight=weight, **options)
+        )
+
+    def get_metadata_routing(self) -> Any:
+        """Return the requests for metadata, among which a top-k measure has ``qid``."""
+        routing, is_wanted = super().get_metadata_routing(), False
+        with suppress(ValueError, TypeError):  # fit says what is wrong with the loss
+            is_wanted = has_budget(get_measure(getattr(self, "loss", "f1")))
+        for method in (routing.fit, routing.score):
+            if method.requests.get("qid", False) is None:
+                method.add_request(param="qid", alias=is_wanted)
+        return routing
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -98,7 +98,7 @@ class StructGAM(Classifier):
         Columns of numbers that are to be read as categories. Columns of text or of a categorical
         type always are.
     constraints : list of Constraint, optional
-        Limits that the flags must meet on the training rows, such as ``AtLeast("precision", 0.5)``.
+        Limits such as ``AtLeast("precision", 0.5)``, met on held-out scores with a margin.
     confidence : float, optional
         Makes the limits hold on new data with this probability. Half of the rows then test the
         limits, and have no say in the bins, the pairs or the weights.
@@ -184,18 +184,19 @@ class StructGAM(Classifier):
         amount: ArrayLike | None = None,
         cost: ArrayLike | None = None,
         sensitive_features: ArrayLike | None = None,
+        qid: ArrayLike | None = None,
     ) -> Self:
         """Choose the terms and train them.
 
         ``groups`` is each row's subject and ``time`` its date; either may name a column of X.
         ``amount`` and ``cost`` are for a measure of money, ``sensitive_features`` for ``Parity``.
+        ``qid`` is each row's period, such as its day, if a top-k measure has k rows in each.
         """
         trainer = Trainer(self)
-        X, groups, time = without_columns(X, groups, time)
+        X, groups, time, qid = without_columns(X, groups, time, qid)
         outcome = read_outcome(self, trainer.loss, y, sample_weight, amount, cost)
-        outcome = outcome.with_sampling(groups, time).with_limits(
-            trainer.limits, sensitive_features
-        )
+        outcome = outcome.with_sampling(groups, time).with_periods(qid)
+        outcome = outcome.with_limits(trainer.limits, sensitive_features)
         columns = read_columns(self, X, outcome)
         outcome = outcome.with_evidence(columns, self.prior).rescaled()
 

@@ -39,6 +39,7 @@ from structperf.model.provenance import Provenance
 from structperf.model.schema import Schema
 from structperf.model.score_profile import with_score_profile
 from structperf.training import as_trained
+from structperf.training.periods import has_budget
 
 _MAX_GROUPS = 1000  # parity compares every pair of them
 
@@ -75,6 +76,8 @@ class Outcome:
     def facts(self) -> dict[str, Any]:
         """The fitted attributes that go with it."""
         facts = {"sparse_output_": self.is_sparse} if self.task == "labels" else {}
+        if getattr(self.target, "periods", None) is not None:
+            facts["by_query_"] = True
         return facts if self.group_names is None else facts | {"groups_": self.group_names}
 
     def with_sampling(self, groups: ArrayLike | None = None, time: ArrayLike | None = None) -> Any:
@@ -86,6 +89,19 @@ class Outcome:
         if time is not None:
             target = replace(target, time=_as_times(time, n))
         return replace(self, target=target)
+
+    def with_periods(self, qid: ArrayLike | None) -> Outcome:
+        """Return the outcome with each row's period, within which a top-k measure is taken."""
+        if qid is None:
+            return self
+        if self.task != "binary" or not has_budget(self.measure):
+            raise ValueError(
+                "qid gives each period its own top k, so it needs two classes and a measure such "
+                f"as precision_at_k, recall_at_k or value_at_k, not {self.measure.name}; to rank "
+                "within queries, use StructRanker or StructGAMRanker"
+            )
+        periods = inputs.query_codes(gathered(qid)[0], self.target.y.size)
+        return replace(self, target=replace(self.target, periods=periods))
 
     def with_limits(self, limits: Limits, sensitive_features: ArrayLike | None) -> Outcome:
         """Return the outcome with the groups that the limits compare."""

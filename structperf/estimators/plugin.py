@@ -61,7 +61,7 @@ class PlugInClassifier(Classifier):
         fitted on all rows. With "prefit", or a ``FrozenEstimator``, the estimator is used as it
         is, and the rows given to ``fit`` must be new to it.
     max_fpr, min_recall, min_precision : float, optional
-        Inclusive limits on the held-out rows, within which ``loss`` is made best.
+        Short for those ``constraints``: ``max_fpr=0.1`` is ``AtMost("fpr", 0.1)``.
     confidence : float, optional
         The probability with which the limits and ``constraints`` all hold on new data. The
         estimator is then fitted once, without the held-out rows (the first split of a splitter).
@@ -82,7 +82,7 @@ class PlugInClassifier(Classifier):
     random_state : int or RandomState, optional
         Draws the held-out rows under ``confidence``. Folds are shuffled only if it is given.
     constraints : list of AtLeast, AtMost and Parity, optional
-        Limits that must hold on the held-out scores, and on the training rows.
+        Limits within which ``loss`` is made best. They are met on held-out scores with a margin.
     threshold_by_group : bool
         Under ``Parity``, whether each group gets its own threshold, so that ``predict`` needs
         ``sensitive_features``. One threshold for all seldom has parity.
@@ -166,26 +166,28 @@ class PlugInClassifier(Classifier):
         amount: ArrayLike | None = None,
         cost: ArrayLike | None = None,
         sensitive_features: ArrayLike | None = None,
+        qid: ArrayLike | None = None,
     ) -> Self:
         """Fit the estimator and find the rule.
 
         Rows of one of ``groups``, such as one patient's, are held out together, and with ``time``
         the folds run forward; either may name a column of X. ``amount`` and ``cost`` are for a
         measure of money, and ``sensitive_features`` for ``Parity``.
+        ``qid`` is each row's period, such as its day, if a top-k measure has k rows in each.
         """
         limits, measure = self._check_parameters(), get_measure(self.loss)
         wrapped = Wrapped(self, self._wrapped(), self._prefers_probabilities)
         if not (self._prefers_probabilities and hasattr(wrapped.estimator, "predict_proba")):
             self._refuse_margins(measure)
-        X, groups, time = without_columns(X, groups, time)
+        X, groups, time, qid = without_columns(X, groups, time, qid)
         known: Any = {"pos_label": wrapped.pos_label, "known": wrapped.known_classes}
         outcome = read_outcome(self, measure, y, sample_weight, amount, cost, **known)
         outcome = outcome.with_sampling(groups, time).with_limits(limits, sensitive_features)
-        wrapped.take(X, outcome, self.prior)
+        wrapped.take(X, outcome.with_periods(qid), self.prior)
         binary = outcome.task == "binary"
         model = self._fit_threshold(wrapped, limits) if binary else self._fit_rule(wrapped)
         model = replace(model, provenance=replace(model.provenance, measure=measure))
-        return self._keep(model, **outcome.facts, estimator_=model.opaque.estimator)
+        return self._keep(model, **wrapped.outcome.facts, estimator_=model.opaque.estimator)
 
     @available_if(lambda self: self._offers_probabilities())
     def predict_proba(self, X: Matrix) -> Floats:
@@ -290,7 +292,7 @@ class PlugInClassifier(Classifier):
             groups=names if self.threshold_by_group else None,
             closed_form=self.rule == "closed_form",
             training=training,
-            n_rows=n_rows,
+            n_rows=target.list_size,
             random_state=self.random_state,
         )
         scored, model = scored_by(rule, held, scores), wrapped.model(scorer, calibration, rule)

@@ -86,8 +86,8 @@ class StructSVC(Classifier):
         1 for a feature that may only raise the score of ``pos_label``, −1 for one that may only
         lower it, else 0. A dict gives them by column name.
     constraints : list, optional
-        Limits from :mod:`structperf.constraints`. They hold on the training rows, or ``fit``
-        raises ``ValueError`` and says how near it gets.
+        Limits from :mod:`structperf.constraints`. They are met on held-out scores with a margin, as
+        ``held_out_`` reports, or ``fit`` raises ``ValueError`` and says how near it gets.
     confidence : float, optional
         The probability with which the constraints hold on new data. Half of the rows then test
         them, and are not trained on.
@@ -170,6 +170,7 @@ class StructSVC(Classifier):
         amount: ArrayLike | None = None,
         cost: ArrayLike | None = None,
         sensitive_features: ArrayLike | None = None,
+        qid: ArrayLike | None = None,
     ) -> Self:
         """Train on dense, sparse or Dask ``X``.
 
@@ -177,9 +178,10 @@ class StructSVC(Classifier):
         ``groups`` is each row's subject and ``time`` its date; either may name a column of X.
         ``amount`` and ``cost`` are each row's money, for a measure that reads it.
         ``sensitive_features`` is each row's group, for a ``Parity`` constraint.
+        ``qid`` is each row's period, such as its day, if a top-k measure has k rows in each.
         """
         trainer = Trainer(self)
-        columns = sample_weight, amount, cost, groups, time, sensitive_features
+        columns = sample_weight, amount, cost, groups, time, sensitive_features, qid
         fitted = fit_linear(trainer, *linear_problem(trainer, X, y, *columns))
         return self._keep(fitted.model, **fitted.facts, C_=trainer.C)
 
@@ -245,8 +247,8 @@ def linear_problem(
     trainer: Trainer, X: Matrix, y: ArrayLike, *columns: Any
 ) -> tuple[Schema, Outcome, Task, Any]:
     """Check the rows, and return their problem last. ``columns`` are those of ``fit``, in order."""
-    estimator, (*weighed, groups, time, sensitive) = trainer.estimator, columns
-    X, groups, time = without_columns(X, groups, time)
+    estimator, (*weighed, groups, time, sensitive, qid) = trainer.estimator, columns
+    X, groups, time, qid = without_columns(X, groups, time, qid)
     if is_lazy := is_collection(X):
         names = "sample_weight", "amount", "cost", "groups", "time", "sensitive_features"
         given = dict(zip(names, (*weighed, groups, time, sensitive), strict=True))
@@ -259,6 +261,7 @@ def linear_problem(
         outcome = read_outcome(estimator, trainer.loss, y, *weighed)
         check_consistent_length(X, outcome.target.y)
     outcome = outcome.with_sampling(groups, time).with_limits(trainer.limits, sensitive)
+    outcome = outcome.with_periods(qid)
     features = None if is_lazy else Columns(schema, X.shape[0], {}, X)
     outcome = outcome.with_evidence(features, estimator.prior).rescaled(trainer.surrogates)
     task, loss, target = trainer.task(outcome), outcome.measure, outcome.target

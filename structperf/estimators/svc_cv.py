@@ -113,13 +113,14 @@ class StructSVCCV(Classifier):
         amount: ArrayLike | None = None,
         cost: ArrayLike | None = None,
         sensitive_features: ArrayLike | None = None,
+        qid: ArrayLike | None = None,
     ) -> Self:
         """Choose the setting and train with it. ``groups`` and ``time`` shape the folds."""
         grid, surrogates = self._grid(), np.atleast_1d(self.surrogate).tolist()
         if not (grid and surrogates):
             raise ValueError("Cs and surrogate must each hold at least one value")
         trainer = Trainer(self, grid, surrogates)
-        columns = sample_weight, amount, cost, groups, time, sensitive_features
+        columns = sample_weight, amount, cost, groups, time, sensitive_features, qid
         schema, outcome, task, problem = linear_problem(trainer, X, y, *columns)
         Cs, seed = np.unique(np.array(grid, dtype=np.float64)), trainer.seed()
         penalty = trainer.penalty(schema)

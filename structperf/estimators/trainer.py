@@ -110,7 +110,8 @@ class Trainer:
         """Return what trains for a classifier's kind of target."""
         if self.limits and not self.fit_intercept:
             raise ValueError("constraints set the threshold, so they need fit_intercept=True")
-        return task_for(outcome.task, outcome.measure, self.fit_intercept, self.limits)
+        by_period = outcome.target.periods is not None
+        return task_for(outcome.task, outcome.measure, self.fit_intercept, self.limits, by_period)
 
     def train(
         self,

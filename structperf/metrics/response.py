@@ -114,7 +114,10 @@ def _classifies(estimator: Any) -> bool:
 
 def is_ranker(estimator: Any) -> bool:
     """Say whether the estimator, or the one that it wraps, is fitted with query ids."""
-    return any(has_fit_parameter(part, "qid") for part in _layers(estimator))
+    return any(
+        getattr(part, "by_query_", False) if _classifies(part) else has_fit_parameter(part, "qid")
+        for part in _layers(estimator)
+    )
 
 
 def fitted_attribute(estimator: Any, name: str, default: Any = None) -> Any:

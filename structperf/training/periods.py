@@ -32,14 +32,9 @@ _SATURATED = 40.0  # this far past its middle a sigmoid is 0 or 1 to the last bi
 _MAX_STEPS = 200  # towards the periods' cuts; bisection alone would need about 60
 
 
-def check_budget(measure: Any) -> None:
-    """Refuse a measure that sets no budget for a period."""
-    if not isinstance(measure, TopLoss | ValueAtK):
-        raise ValueError(
-            f"qid gives each period its own top k, so it needs a measure such as precision_at_k, "
-            f"recall_at_k or value_at_k, not {measure.name}; to rank within queries use "
-            "StructRanker or StructGAMRanker"
-        )
+def has_budget(measure: Any) -> bool:
+    """Say whether a measure takes a top k, which each period can have of its own."""
+    return isinstance(measure, TopLoss | ValueAtK)
 
 
 class SoftTopByPeriod(Objective):
