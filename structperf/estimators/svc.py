@@ -283,7 +283,9 @@ def fit_linear(trainer: Trainer, schema: Schema, outcome: Outcome, task: Task, r
     def fit(task: Task, some: Indices | None) -> Fitted:
         part, previous = rows if some is None else rows.subset(some), None
         if warm is not None and some is None:  # a fold's start must not have seen the other rows
-            previous = task.warm_start(part, training.Model(warm.terms[0].coef, warm.intercept))
+            previous = task.warm_start(
+                part, training.Coefficients(warm.terms[0].coef, warm.intercept)
+            )
         found, facts = trainer.train(part, penalty, previous, task)
         coef, intercept, cut = task.model(part, found)
         terms, rule = block(schema, coef), outcome.rule(cut)

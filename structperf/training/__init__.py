@@ -11,14 +11,14 @@ from structperf.decisions.limits import Limits
 from structperf.losses.base import Measure
 from structperf.losses.target import Target
 from structperf.surrogates.registry import get_surrogate
-from structperf.training.base import Model, Task
+from structperf.training.base import Coefficients, Task
 from structperf.training.classes import ClassesTask
 from structperf.training.labels import LabelsTask
 from structperf.training.limits import LimitedTask
 from structperf.training.money import MoneyTask
 from structperf.training.periods import PeriodTask
 
-__all__ = ["Model", "Task", "as_trained", "task_for"]
+__all__ = ["Coefficients", "Task", "as_trained", "task_for"]
 
 
 def task_for(

@@ -15,7 +15,7 @@ from structperf.surrogates import Fit, train
 from structperf.surrogates.cuts import operating_threshold
 
 
-class Model(NamedTuple):
+class Coefficients(NamedTuple):
     """Coefficients of shape (outputs, columns), with an intercept for each output.
 
     For two classes there is one output, which is high for the positives.
@@ -45,15 +45,15 @@ class Task:
         """Train on the rows. The penalty in ``settings`` is that of one output's coefficients."""
         return train(rows, surrogate, settings, previous)
 
-    def model(self, rows: DataProblem, fit: Fit) -> Model:
+    def model(self, rows: DataProblem, fit: Fit) -> Coefficients:
         """Return the model of a fit on these rows, with its cut in place."""
         w, d = fit.w, rows.n_columns
         if w.size > d:
-            return Model(w[None, :d], w[d:])
+            return Coefficients(w[None, :d], w[d:])
         cut = operating_threshold(rows, w) if self.fit_intercept else 0.0
-        return Model(w[None], np.array([-cut]))
+        return Coefficients(w[None], np.array([-cut]))
 
-    def warm_start(self, rows: DataProblem, model: Model) -> Fit:
+    def warm_start(self, rows: DataProblem, model: Coefficients) -> Fit:
         """Return the fit to start from, given an earlier model of the same shape."""
         check_outputs(model, 1)
         return Fit("", np.append(model.coef, model.intercept)[: rows.n_features])
@@ -63,7 +63,7 @@ class Task:
         return held_out.evaluate(fit.w)
 
 
-def check_outputs(model: Model, n_outputs: int) -> None:
+def check_outputs(model: Coefficients, n_outputs: int) -> None:
     """Refuse to start from a model of other classes or labels."""
     if len(model.coef) != n_outputs:
         raise ValueError(

@@ -16,7 +16,7 @@ from structperf.solvers.problem import DataProblem
 from structperf.solvers.search import Settings
 from structperf.surrogates import Fit, Surrogate
 from structperf.surrogates.shrinkage import n_fitted
-from structperf.training.base import Model, Task, check_outputs
+from structperf.training.base import Coefficients, Task, check_outputs
 
 _FOLDS = 3  # more place the thresholds and offsets no better
 
@@ -31,11 +31,11 @@ class JointTask(Task):
     def trains_intercept(self, loss: Measure) -> bool:
         return self.fit_intercept  # the outputs are compared, so an order depends on it too
 
-    def model(self, rows: DataProblem, fit: Fit) -> Model:
+    def model(self, rows: DataProblem, fit: Fit) -> Coefficients:
         table, d = joined(rows).as_table(fit.w), rows.n_columns
-        return Model(table[:, :d].copy(), table[:, d:].sum(axis=1))
+        return Coefficients(table[:, :d].copy(), table[:, d:].sum(axis=1))
 
-    def warm_start(self, rows: DataProblem, model: Model) -> Fit:
+    def warm_start(self, rows: DataProblem, model: Coefficients) -> Fit:
         problem, table = joined(rows), np.column_stack([model.coef, model.intercept])
         check_outputs(model, problem.n_outputs)
         return Fit("", problem.as_vector(table), logistic=table)

@@ -35,7 +35,7 @@ from structperf.surrogates.base import out_of_budget
 from structperf.surrogates.refinement import Start, find_start
 from structperf.surrogates.registry import get_surrogate
 from structperf.training.anchored import Anchored
-from structperf.training.base import Model, Task
+from structperf.training.base import Coefficients, Task
 from structperf.training.reweighting import can_reweight, reweighted_start
 
 _MAX_ROUNDS = 14  # of new multipliers; two groups need about four, and small groups all of them
@@ -52,12 +52,12 @@ class CutFit(Fit):
 
     threshold: float = 0.0
 
-    def model(self, rows: DataProblem) -> Model:
+    def model(self, rows: DataProblem) -> Coefficients:
         """Return the model, with the cut in its intercept or, for money, as its threshold."""
         coef, intercept = self.w[None, : rows.n_columns], np.append(self.w, 0.0)[[rows.n_columns]]
         if rows.loss.needs_amount:
-            return Model(coef, intercept, self.threshold)
-        return Model(coef, intercept - self.threshold)
+            return Coefficients(coef, intercept, self.threshold)
+        return Coefficients(coef, intercept - self.threshold)
 
 
 @dataclass
@@ -76,7 +76,7 @@ class LimitedTask(Task):
         limits = self.limits if self.limits.confidence is None else self._tightened(rows, start)
         return self._within(rows, surrogate, settings, limits, start)
 
-    def model(self, rows: DataProblem, fit: Fit) -> Model:
+    def model(self, rows: DataProblem, fit: Fit) -> Coefficients:
         assert isinstance(fit, CutFit)
         return fit.model(rows)
 

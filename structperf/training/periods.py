@@ -25,7 +25,7 @@ from structperf.surrogates.base import out_of_budget
 from structperf.surrogates.refinement import find_start
 from structperf.surrogates.registry import get_surrogate
 from structperf.training.anchored import Anchored
-from structperf.training.base import Model, Task
+from structperf.training.base import Coefficients, Task
 from structperf.training.limits import CutFit
 
 _SATURATED = 40.0  # this far past its middle a sigmoid is 0 or 1 to the last bit
@@ -141,7 +141,7 @@ class PeriodTask(Task):
         fit.threshold = ThresholdSearch(loss, scored, STRUCTURAL, NO_LIMITS).best()
         return fit
 
-    def model(self, rows: DataProblem, fit: Fit) -> Model:
+    def model(self, rows: DataProblem, fit: Fit) -> Coefficients:
         assert isinstance(fit, CutFit)
         return fit.model(rows)
 

@@ -20,8 +20,9 @@ from structperf.estimators.ranker import StructRanker
 from structperf.estimators.svc import StructSVC
 from structperf.estimators.svc_cv import StructSVCCV
 from structperf.losses.base import Loss, Measure
-from structperf.losses.registry import is_trainable
+from structperf.losses.registry import get_measure, is_trainable
 from structperf.solvers.registry import get_solver
+from structperf.training.periods import has_budget
 from structperf.workflows.options import refuse_unused
 
 # The two yardsticks of a comparison, which serve any measure.
@@ -138,7 +139,10 @@ def fit_estimator(estimator: Any, X: Matrix, y: Array, **keywords: Any) -> Any:
         y = y.astype(np.float64)
     elif y.ndim == 1 and y.dtype.kind in "bf":
         y = (y > 0).astype(np.intp)
-    if "qid" in given and not has_fit_parameter(estimator, "qid"):
+    takes_qid = has_fit_parameter(estimator, "qid")
+    if takes_qid and is_classifier(estimator):
+        takes_qid = has_budget(get_measure(estimator.loss))
+    if "qid" in given and not takes_qid:
         queries = given.pop("qid")  # which still keep their rows together in a fold
         if has_fit_parameter(estimator, "groups"):
             given.setdefault("groups", queries)
