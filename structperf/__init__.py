@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from structperf.estimators.gam_ranker import StructGAMRanker
     from structperf.estimators.plugin import PlugInClassifier
     from structperf.estimators.ranker import StructRanker
+    from structperf.estimators.scorecard import StructScorecard
     from structperf.estimators.svc import StructSVC
     from structperf.estimators.svc_cv import StructSVCCV
     from structperf.registry import (
@@ -49,6 +50,7 @@ __all__ = [
     "StructRanker",
     "StructSVC",
     "StructSVCCV",
+    "StructScorecard",
     "TablePreprocessor",
     "ThresholdedRanker",
     "available_losses",
@@ -87,6 +89,7 @@ _HOMES = {
     "StructRanker": "estimators.ranker",
     "StructSVC": "estimators.svc",
     "StructSVCCV": "estimators.svc_cv",
+    "StructScorecard": "estimators.scorecard",
     "TablePreprocessor": "data.transformer",
     "ThresholdedRanker": "estimators.conversions",
     "available_solvers": "registry",

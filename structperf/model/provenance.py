@@ -14,6 +14,19 @@ if TYPE_CHECKING:
     from structperf.losses.base import Measure
 
 
+@dataclass(frozen=True)
+class PointScale:
+    """The scale of a card. Without ``pdo`` its points are the model's scores.
+
+    With it they are the scores negated. The odds against the positive class are then ``base_odds``
+    at ``base_points``, and double every ``pdo`` points.
+    """
+
+    pdo: float | None = None
+    base_points: float = 600.0
+    base_odds: float = 50.0
+
+
 @dataclass(frozen=True, eq=False)
 class Provenance:
     """The record of a fit. What is not known, as of another library's model, is None.
@@ -39,6 +52,8 @@ class Provenance:
         The labels as a training file spelt them; None if its target held grades.
     optimistic : bool
         Whether the calibration was fitted to training rows that were few for their features.
+    scale : PointScale
+        If the model is a card.
     """
 
     measure: Measure | None = None
@@ -52,3 +67,4 @@ class Provenance:
     real_targets: bool = False
     written_labels: tuple[str, ...] | None = None
     optimistic: bool = False
+    scale: PointScale | None = None

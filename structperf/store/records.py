@@ -29,6 +29,8 @@ _RECORDS = {
         "shares rows=n_rows edges low high typical_size=size singletons row_shares=unweighted",
     ),
     "table": ("model.terms.Term", "name axes values importance standard_errors"),
+    "card_column": ("model.card.CardTerm", "name axes values lines rows shares positives"),
+    "point_scale": ("model.provenance.PointScale", "pdo base_points base_odds"),
     "axis": ("model.terms.Axis", "input=column edges categories special_values"),
     "linear": ("model.terms.Linear", "inputs coefficients=coef scales"),
     "text": ("model.text.TextTerm", "column vocabulary coefficients=coef"),
