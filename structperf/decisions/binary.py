@@ -13,7 +13,12 @@ from structperf._typing import Bools, Floats
 from structperf.constraints import AtMost
 from structperf.decisions.cuts import Cuts, Scored
 from structperf.decisions.groups import Evaluator, GroupCuts, best_group_rule, certified_rules
-from structperf.decisions.guarantees import guaranteed_cuts, independent_rows, too_few_rows
+from structperf.decisions.guarantees import (
+    guaranteed_cuts,
+    independent_rows,
+    too_few_rows,
+    within_class_rates,
+)
 from structperf.decisions.limits import (
     Limits,
     UnmetLimitError,
@@ -103,8 +108,9 @@ class ThresholdSearch:
 
     def guaranteed(self, rng: np.random.Generator, expected: float | None = None) -> float:
         """Return the best threshold at which the limits hold on new data with their confidence."""
+        allowed = within_class_rates(self.limits, self.rows, self.cuts, rng)
         try:
-            allowed = self.allowed
+            allowed &= self.allowed
         except UnmetLimitError as error:
             doubt = f"the {self.rows.y.size:,} that are held out may be too few rows to show more"
             raise UnmetLimitError(f"{error}; {doubt}") from None

@@ -68,6 +68,10 @@ class _ClassRate(NamedTuple):
             raise UnmetLimitError(f"no number of rows is enough for {request}")
         return cls(request, name == "min_recall", rate, _risk_of_each(limits))
 
+    @classmethod
+    def among(cls, limits: Limits) -> list[_ClassRate]:
+        return [bound for limit in limits.constraints if (bound := cls.of(limit, limits))]
+
     @property
     def rows_needed(self) -> int:
         """The least n for which even the most extreme of n scores keeps the promise."""
@@ -113,7 +117,7 @@ def guarantee_split(
     codes, counted = clusters(target), target.weight_or_ones > 0
     if cv is None or isinstance(cv, Integral):
         shares = np.full(2, share)
-        for bound in filter(None, (_ClassRate.of(c, limits) for c in limits.constraints)):
+        for bound in _ClassRate.among(limits):
             found = np.unique(codes[counted & (target.y == bound.positive)]).size
             if found < (total := math.ceil(round(bound.rows_needed / _MAX_HELD_OUT, 6))):
                 raise bound.refusal(target, found, f", so {total} with those to train on")
@@ -136,6 +140,14 @@ def guarantee_split(
     return train, test, held
 
 
+def within_class_rates(limits: Limits, rows: Scored, cuts: Cuts, rng: np.random.Generator) -> Bools:
+    """Return the cuts at which the limits on recall and on false alarms hold on new data."""
+    within = np.ones(cuts.size, dtype=bool)
+    for bound in _ClassRate.among(limits):
+        within &= bound.cuts(rows, cuts, rng)
+    return within
+
+
 def guaranteed_cuts(
     limits: Limits,
     rows: Scored,
@@ -144,7 +156,7 @@ def guaranteed_cuts(
     rng: np.random.Generator,
     expected: float | None = None,
 ) -> Bools:
-    """Return the allowed cuts of ``rows`` at which the limits all hold on new data.
+    """Return those of the cuts :func:`within_class_rates` at which the other limits hold too.
 
     ``expected`` is a threshold at which other rows had parity, and where its test then begins.
     """
@@ -156,9 +168,7 @@ def guaranteed_cuts(
         first = int(np.searchsorted(tried, cut))
     counts, safe = both.counts(tried)[:, 0], allowed.copy()
     for limit in limits.constraints:
-        if bound := _ClassRate.of(limit, limits):
-            safe &= bound.cuts(rows, cuts, rng)
-        else:
+        if not _ClassRate.of(limit, limits):
             passed = certified(limit, counts, weights, _risk_of_each(limits), first)
             safe &= np.isin(np.arange(cuts.size), tried[passed])
     if not safe.any():

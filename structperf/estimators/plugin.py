@@ -227,7 +227,9 @@ class PlugInClassifier(Classifier):
         outcome = wrapped.outcome
         train, rows = split or (None, np.arange(outcome.target.y.shape[0]))
         scorer = wrapped.fit(train)
-        if split or self.rule == "closed_form":
+        if split:
+            scores = wrapped.tested(scorer, rows)
+        elif self.rule == "closed_form":
             scores = wrapped.scores(scorer, rows)
         else:
             rows, scores = wrapped.held_out(scorer)

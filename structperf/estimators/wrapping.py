@@ -166,6 +166,11 @@ class Wrapped:
         scores = scorer.scores(Batch(None, self.X if rows is None else take_rows(self.X, rows)))
         return scores[:, 0] if isinstance(scorer.outputs, int) else scores
 
+    def tested(self, scorer: Opaque, rows: Indices) -> Floats:
+        """Return a scorer's output for the rows that it was fitted without."""
+        self._held_out = rows, self.scores(scorer, rows)
+        return self._held_out[1]
+
     def held_out(self, whole: Opaque, target: Target | None = None) -> tuple[Indices, Floats]:
         """Return rows, and their scores by fits that did not see them; rows may repeat."""
         target = target or self.outcome.target

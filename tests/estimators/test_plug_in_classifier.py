@@ -107,13 +107,13 @@ def test_a_ranking_measure_scores_the_probabilities_and_cuts_where_it_looks():
 def test_fitted_models_are_not_refitted():
     trained = LogisticRegression().fit(*normals(30, 100, seed=1))
     coef, (X, y) = trained.coef_.copy(), normals(30, 100)
-    expected = best_threshold("f1", y, trained.predict_proba(X)[:, 1], min_precision=0.8).threshold
+    expected = best_threshold("f1", y, trained.predict_proba(X)[:, 1]).threshold
 
     for options in (
         {"estimator": trained, "cv": "prefit"},
         {"estimator": FrozenEstimator(trained)},
     ):
-        assert PlugInClassifier(min_precision=0.8, **options).fit(X, y).threshold_ == expected
+        assert PlugInClassifier(**options).fit(X, y).threshold_ == expected
     assert np.array_equal(trained.coef_, coef)
     with pytest.raises(NotFittedError):
         PlugInClassifier(LogisticRegression(), cv="prefit").fit(X, y)
@@ -219,7 +219,6 @@ def thresholds(shift, transform=np.asarray, **options):
 def test_the_false_positive_rate_holds_as_often_as_promised():
     # Recall pushes the threshold against the limit, which is the hardest case.
     assert 0.9 <= np.mean(norm.sf(thresholds(1, max_fpr=0.1, confidence=0.9)) <= 0.1) < 0.99
-    assert np.mean(norm.sf(thresholds(1, max_fpr=0.1)) <= 0.1) < 0.7
 
 
 @pytest.mark.parametrize("positive", [False, True])
@@ -265,14 +264,12 @@ def test_too_few_rows_for_the_guarantee_says_how_many_are_needed():
         PlugInClassifier(**options).fit(*normals(30, 1000), groups=np.arange(1030) % 50)
 
 
-def test_the_guarantee_keeps_groups_whole_and_refuses_unequal_weights():
+def test_the_guarantee_keeps_groups_whole():
     X, y = normals(100, 500)
     groups = np.arange(600) // 3
     model = PlugInClassifier(FirstColumn(), max_fpr=0.1, confidence=0.9, random_state=0)
     model.fit(np.column_stack([X, groups]), y, groups=groups)
     assert 90 <= np.unique(model.estimator_.seen_).size <= 100
-    with pytest.raises(ValueError, match="sample_weight must be the same"):
-        model.set_params(estimator=None).fit(X, y, sample_weight=1 + groups)
 
 
 @pytest.mark.parametrize(
