@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     )
     from structperf.store.store import load, save
     from structperf.workflows.compare import compare
+    from structperf.workflows.monitor import monitor
 
 __version__ = "0.2.0"
 
@@ -62,6 +63,7 @@ __all__ = [
     "get_loss",
     "get_measure",
     "load",
+    "monitor",
     "register_loss",
     "register_solver",
     "register_surrogate",
@@ -99,6 +101,7 @@ _HOMES = {
     "best_rule": "decisions.tuning",
     "compare": "workflows.compare",
     "load": "store.store",
+    "monitor": "workflows.monitor",
     "save": "store.store",
 }
 

@@ -90,8 +90,8 @@ class DriftCounter:
         self._n_flagged: Array | None = None
         self._sums: Floats | None = None
 
-    def add(self, X: Matrix, **keywords: Any) -> None:
-        """Count some rows. ``keywords`` are those that the rule needs, if they are known."""
+    def add(self, X: Matrix, **keywords: Any) -> Floats:
+        """Count some rows, and return their scores. ``keywords`` are any that the rule needs."""
         model = self.model
         batch = X if isinstance(X, Batch) else model.batch(X, check=False)
         columns: Columns | None = batch.columns
@@ -109,6 +109,7 @@ class DriftCounter:
             self._n_flagged = _plus(self._n_flagged, decided.sum(axis=0))
         if self._known is not None and self._known.column_means is not None:
             self._sums = _plus(self._sums, column_sums(model, batch, np.ones((1, batch.n_rows))))
+        return scores
 
     def result(self) -> Drift:
         level = _LEVEL / (len(self._columns) + len(self._outputs) + 1)
