@@ -14,27 +14,20 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+_TABLES = "columns labels numbers preprocessing schema sparse transformer"
 _HOMES = {
     # Release 0.1.0
     "estimators.feeds": "streaming.feeds",
     "estimators.reservoir": "streaming.reservoir",
     "estimators.streaming": "streaming.stream",
-    "io.file_model": "store.file_model",
-    "io.labels": "data.labels",
-    "io.preprocessing": "data.preprocessing",
+    **dict.fromkeys(["io.file_model", "io.labels", "io.preprocessing"], "store.legacy.tables"),
     # Release 0.2.0
     "additive.terms": "model.terms",
-    "io.models": "store",
-    "io.models.calibration": "store.calibration",
-    "io.models.file_model": "store.file_model",
-    "io.tables": "data",
-    "io.tables.columns": "data.columns",
-    "io.tables.labels": "data.labels",
-    "io.tables.numbers": "data.numbers",
-    "io.tables.preprocessing": "data.preprocessing",
-    "io.tables.schema": "data.schema",
-    "io.tables.sparse": "data.sparse",
-    "io.tables.transformer": "data.transformer",
+    **dict.fromkeys(
+        ["io.models", "io.models.calibration", "io.models.file_model", "io.tables"]
+        + [f"io.tables.{name}" for name in _TABLES.split()],
+        "store.legacy.tables",
+    ),
 }
 
 

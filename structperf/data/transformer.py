@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from structperf._moved import upgrade
 from structperf._typing import Array, Bools, Matrix
 from structperf.data.encoding import Encoding
 from structperf.data.sparse import SparsePreprocessing, fit_sparse
@@ -174,19 +175,9 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         self.sparse_output_ = not encoding.is_dense(n_rows) if auto else bool(self.sparse_output)
         return self
 
-    def __getattr__(self, name: str) -> Any:
-        from structperf.data.preprocessing import described, encoding_of
-
-        own = vars(self)
-        if name == "description_" and "encoding_" in own:
-            return described(own["encoding_"])
-        if name == "encoding_" and "description_" in own:
-            numbered = [f"x{at}" for at in range(self.n_features_in_)]
-            names = list(own.get("feature_names_in_", numbered))
-            return encoding_of(own["description_"], names, "feature_names_in_" in own)
-        if name in ("text", "special_values"):
-            return None
-        raise AttributeError(name)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        upgrade(self)
 
 
 def preprocessor_for(data: Dataset, scale: bool) -> TablePreprocessor:

@@ -23,6 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 STORED = released("release-0.2.0/stored.pickle.xz")
 DATA, TRAIN, NEW = STORED["data"], STORED["train"], STORED["new"]
 MODELS, COMMANDS = STORED["models"], STORED["commands"]
+INTERNAL = {"sparse_output_"}  # and never in the manual
 X_FORMS = {
     "numbers": DATA["numbers"],
     "frame": pd.DataFrame(DATA["numbers"], columns=list("abcd")),
@@ -73,7 +74,8 @@ def test_a_model_scores_the_same_and_can_be_stored_again(name, form, tmp_path):
         found = same.score(X[NEW], DATA[entry["y"]][NEW], **given)
         assert found == pytest.approx(entry["score"], rel=1e-9 if rows.size == 60 else 0.02)
         for attribute, value in entry["attributes"].items():
-            assert_same(getattr(same, attribute), value)
+            if attribute not in INTERNAL:
+                assert_same(getattr(same, attribute), value)
     if "explain" in entry:
         terms, parts = entry["explain"]
         assert_same(model.explain(X_new, **columns(needs, new))[terms], parts[rows])

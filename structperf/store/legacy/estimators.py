@@ -1,8 +1,4 @@
-"""Opens what releases 0.1.0 and 0.2.0 stored: model files of formats 1 and 2, and pickles.
-
-Both hold an estimator as its parameters and its fitted attributes of that time, such as ``coef_``,
-from which :func:`upgrade` makes its ``Model``. :mod:`structperf._moved` brings pickles here.
-"""
+"""From the fitted attributes of an earlier release's estimator to its ``Model``."""
 
 from __future__ import annotations
 
@@ -14,19 +10,17 @@ import numpy as np
 from structperf.adapters.opaque import Opaque
 from structperf.baselines import PAUCBoost
 from structperf.baselines.base import range_measure
-from structperf.baselines.dictionary import Splines, Stumps, terms_of
-from structperf.constraints import AtLeast, AtMost, Parity
+from structperf.baselines.dictionary import terms_of
 from structperf.decisions.calibration import Calibration
-from structperf.decisions.rules import ClassRule, CutPoints, LabelRule, Rule, Threshold
-from structperf.estimators.base import Estimator
+from structperf.decisions.limits import Limits
+from structperf.decisions.rules import ClassRule, LabelRule, Rule, Threshold
 from structperf.estimators.erm import ERMClassifier
 from structperf.losses.tasks import for_task
 from structperf.model.model import Model
 from structperf.model.provenance import Provenance
 from structperf.model.schema import Field, Schema
-from structperf.model.terms import Axis, Linear, Sum, Term
-from structperf.store.decode import Decoder, Node, built, check_known, entry
-from structperf.store.estimators import checked, decode_object
+from structperf.model.terms import Linear, Sum
+from structperf.store.decode import built
 from structperf.store.validate import check_part
 
 State = dict[str, Any]
@@ -34,43 +28,7 @@ State = dict[str, Any]
 _NEGATE = np.array([[-1.0]])
 
 
-def decode_old(node: Node) -> Any:
-    """Return the object in a file of format 1 or 2."""
-    return checked(_OldDecoder()(node))
-
-
-class _OldDecoder(Decoder):
-    """These formats name records by their classes, and their fields by their attributes."""
-
-    def instance(self, kind: str, node: Node) -> Any:
-        if (cls := _RECORDS.get(kind)) is None:
-            found = decode_object(kind, node, self)
-            if isinstance(found, Estimator) and entry(node, "fitted", dict):
-                upgrade(found)
-            return found
-        fields = self.entries(node, "params")
-        check_known(kind, fields, getattr(cls, "__dataclass_fields__", None) or cls._fields)
-        return built(cls, fields)
-
-
-_RECORDS: dict[str, Any] = {
-    cls.__name__: cls
-    for cls in (
-        AtLeast,
-        AtMost,
-        Axis,
-        ClassRule,
-        CutPoints,
-        LabelRule,
-        Parity,
-        Splines,
-        Stumps,
-        Term,
-    )
-}
-
-
-def upgrade(estimator: Any) -> None:
+def upgrade_estimator(estimator: Any) -> None:
     """Replace an estimator's fitted attributes of an earlier release by ``model_``."""
     old = vars(estimator)
     schema, classes = _schema(old), old.pop("classes_", None)
@@ -81,6 +39,8 @@ def upgrade(estimator: Any) -> None:
     # Scores were high for classes_[1], and are now high for the positive class.
     sign = -1 if task == "binary" and positive == classes[0] else 1
     measure = _measure(estimator)
+    if task != "labels":
+        old.pop("sparse_output_", None)
     rule = _rule(old, task, classes, measure)
     if "estimator_" in old:
         total, calibration, rule = _wrapped(estimator, len(schema), classes, task, sign, rule)
@@ -92,7 +52,10 @@ def upgrade(estimator: Any) -> None:
     else:
         total, calibration = _own(estimator, len(schema), task, sign)
     labels = None if classes is None else classes[::sign].copy()
-    record = Provenance(measure, type(estimator).__name__)
+    named = {name: old.get(name) for name in ("max_fpr", "min_recall", "min_precision")}
+    limits = tuple(Limits(old.get("constraints"), **named).constraints)
+    by_query = bool(old.get("by_query_"))
+    record = Provenance(measure, type(estimator).__name__, limits=limits, by_query=by_query)
     model = Model(schema, total.terms, total.intercept, calibration, rule, labels, task, record)
     old["model_"] = check_part(model)
 
