@@ -152,7 +152,10 @@ class ERMClassifier(Classifier):
                 f"predict_proba is not available: {reason}; wrap the model in CalibratedRanker"
             )
 
-        return self._probabilities
+        def predict_proba(X: Matrix) -> Floats:  # scikit-learn goes by the method's name
+            return self._probabilities(X)
+
+        return predict_proba
 
     def _measure(self) -> Measure:
         """Return what is trained for: AUC, AM, or the cost-sensitive error."""

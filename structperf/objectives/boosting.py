@@ -20,9 +20,13 @@ from structperf.objectives.checked import CheckedObjective, smooth_objective
 _LEAST_CURVATURE = 1e-16  # XGBoost's own floor for log-loss
 # In log-odds. Narrow, so that the cut is near the best hard one, yet it does not jump each round.
 _CUT_WIDTH = 0.2
-# The measure's curvature for a unit of its gradient. It bounds the steps where log-loss has none;
-# more than this slows the first trees on a rare class, which a short run never makes up.
+# The least curvature for a unit of the measure's gradient. It bounds steps where log-loss has none.
 _OWN_CURVATURE = 0.03
+# The measure reads the log-odds divided by their variance, within these bounds. So the first trees
+# work at the operating point, and later ones do not chase the few training rows left there.
+_TEMPERATURES = (0.1, 4.0)
+# With less than this share of the curvature at the cut, the step there is not known.
+_MIN_NEAR = 1e-3
 _NOT_PASSED: Any = object()
 
 
@@ -86,11 +90,20 @@ class BoostingObjective(str):
         # the best intercept, and every leaf also moves a step towards the margin that is wanted.
         truth = y / y.max() if objective.measure.graded else y > max(0, y.min())
         odds = scores + _best_intercept(truth, scores, weight)
-        wanted = odds
-        if objective.measure.kind == "labels" and len(objective.shape) == 1:
-            wanted = odds - objective.at_best_threshold(odds / _CUT_WIDTH)[1] * _CUT_WIDTH
-        gradient, curvature = self._blend(objective, wanted, expit(odds), truth, weight)
-        return gradient + curvature * (scores - wanted), curvature
+        variance = float(np.average((odds - np.average(odds, weights=weight)) ** 2, weights=weight))
+        if objective.measure.kind != "labels" or len(objective.shape) > 1:
+            read = odds / (np.clip(variance, *_TEMPERATURES) if len(objective.shape) == 1 else 1)
+            gradient, curvature = self._blend(objective, read, expit(odds), truth, weight)
+            return gradient + curvature * (scores - odds), curvature
+
+        width = _CUT_WIDTH * float(np.clip(np.sqrt(variance), 1e-6, 1))
+        cut = objective.at_best_threshold(scores / width)[1] * width
+        gradient, curvature = self._blend(objective, scores - cut, expit(odds), truth, weight)
+        # At a small learning rate the step towards 0 never catches up with a cut that each tree
+        # moves further. So while the Newton step of the rows at the cut leads away, it is undone.
+        near = np.exp(-np.abs(scores - cut) / width)
+        drift = -(near @ gradient) / (near @ curvature + _MIN_NEAR * curvature.sum())
+        return gradient + curvature * (cut + drift * (drift * cut > 0)), curvature
 
     def _blend(
         self, objective: CheckedObjective, scores: Floats, chance: Floats, y: Array, weight: Floats
@@ -102,7 +115,9 @@ class BoostingObjective(str):
             own = objective(scores)[1]
         if size := np.abs(own).sum():
             own = own * (self.share * np.abs(base).sum() / size)
-        curvature = (1 - self.share) * weight * chance * (1 - chance) + _OWN_CURVATURE * np.abs(own)
+        # The measure's part has the curvature of the weighted log-loss with the same gradient.
+        curvature = np.abs(own) * (1 - np.abs(chance - y) + _OWN_CURVATURE)
+        curvature += (1 - self.share) * weight * chance * (1 - chance)
         return (1 - self.share) * base + own, np.maximum(curvature, _LEAST_CURVATURE)
 
 
@@ -174,8 +189,12 @@ def _columns(
         qid = np.repeat(np.arange(len(sizes)), sizes)
     if weight is None or not len(weight):
         return y, np.asarray(scores, dtype=np.float64), None, qid
+    if qid is not None and len(weight) == len(sizes):  # XGBoost has one weight for each query
+        weight = np.asarray(weight)[qid]
     if len(weight) != len(y):
-        raise ValueError(f"there are {len(weight)} weights for {len(y)} rows; give one a row")
+        raise ValueError(
+            f"there are {len(weight)} weights for {len(y)} rows; give one a row, or one a query"
+        )
     return y, np.asarray(scores, dtype=np.float64), np.asarray(weight, dtype=np.float64), qid
 
 

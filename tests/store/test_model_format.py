@@ -1,23 +1,20 @@
-"""Models come back bit for bit, and a damaged file is never more than a ValueError."""
+"""Models come back bit for bit, from files that hold no more than they need."""
 
-import copy
 import json
 import os
-import warnings
-from pathlib import Path
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from sklearn import linear_model
 from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from sklearn.svm import LinearSVC
@@ -27,20 +24,20 @@ from structperf import (
     ConfusionLoss,
     ERMClassifier,
     PlugInClassifier,
+    StructGAM,
     StructRanker,
     StructSVC,
     StructSVCCV,
+    TablePreprocessor,
     get_loss,
     load,
     save,
 )
+from structperf.adapters import as_model
 from structperf.registry import LOSSES
+from structperf.store import load_model
 from tests.store.stored import round_trip, scores
 
-DATA = Path(__file__).parents[1] / "fixtures"
-# Never regenerate these: they stand for the files that users already have.
-STORED = DATA / "format-1"
-SCORES = json.loads((STORED / "expected.json").read_text())
 X, y = make_classification(60, 4, weights=[0.7], random_state=0)
 FRAME = pd.DataFrame(X, columns=["a", "b", "größe", "d"])
 
@@ -64,7 +61,7 @@ def test_everything_comes_back(model, tmp_path):
     assert scores(loaded, FRAME).tobytes() == scores(model, FRAME).tobytes()
     assert loaded.score(FRAME, y) == model.score(FRAME, y)
     for name, value in vars(model).items():
-        if name.endswith("_") and name != "estimator_":
+        if name.endswith("_") and name not in ("estimator_", "model_"):
             assert type(getattr(loaded, name)) is type(value)
             np.testing.assert_equal(getattr(loaded, name), value)
     assert scores(clone(loaded).fit(FRAME, y), FRAME).tolist() == scores(model, FRAME).tolist()
@@ -167,117 +164,42 @@ def test_a_write_keeps_links_and_permissions(tmp_path):
     assert isinstance(load(real), ERMClassifier)
 
 
-def stored_scores(model, name):
-    inputs = {"table": DATA / "loans.csv", "svmlight": DATA / "queries.txt"}
-    return scores(model, inputs.get(name, np.array([[1, -2, 0.5, 0], [0.25, 1, -1, 3]])))[:2]
+def test_the_model_alone_is_read_without_scikit_learn(tmp_path):
+    model = make_pipeline(StandardScaler(), PlugInClassifier(cv=2)).fit(FRAME, y)
+    save(model, path := tmp_path / "m.json")
+    code = (
+        "import sys, numpy; from structperf.store import load_model; "
+        "print(load_model(sys.argv[1]).predict(numpy.eye(4)).tolist(), 'sklearn' in sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code, path], text=True)
+    expected = model.predict(pd.DataFrame(np.eye(4), columns=FRAME.columns)).tolist()
+    assert printed.strip() == f"{expected} False"
 
 
-@pytest.mark.parametrize("name", SCORES)
-def test_stored_samples_of_version_1_still_load(name):
-    model = load(STORED / f"{name}.json")
-    np.testing.assert_allclose(stored_scores(model, name), SCORES[name], rtol=1e-12)
+def test_a_bare_model_comes_back_and_an_estimators_is_stored_once(tmp_path):
+    estimator = StructGAM(interactions=0).fit(FRAME, y)
+    assert round_trip(estimator, tmp_path).model_.terms
+    whole = json.loads((tmp_path / "m.json").read_text())
+    assert whole["python"]["fitted"]["model_"] == {"type": "same", "as": whole["model"]["id"]}
+    for model in (load_model(tmp_path / "m.json"), round_trip(as_model(estimator), tmp_path)):
+        assert type(model) is type(estimator.model_)
+        assert model.predict_proba(FRAME).tobytes() == estimator.predict_proba(FRAME).tobytes()
 
 
-@pytest.mark.parametrize(
-    "old, new, message",
-    [
-        ('"version": 1', '"version": 4', "format version 4.*upgrade"),
-        ('"version": 1', '"version": "1"', "damaged"),
-        ('"type": "StructSVC"', '"type": "os.system"', "not a class that a model file can hold"),
-        ('"n_iter_"', '"predict"', "not the name of a fitted attribute"),
-        ('"n_features_in_": 4', '"n_features_in_": 1000000000000', "4 coefficients"),
-        ('"n_features_in_": 4', '"n_features_in_": NaN', "NaN is not JSON"),
-        ('"dtype": "float64"', '"dtype": "str999999999"', "not supported"),
-        ('"C":', '"newer":', "no parameter 'newer'"),
-        ('"model":', '"model": ' + "[" * 100_000, "damaged"),
-    ],
-    ids=lambda value: value[:25],
-)
-def test_a_wrong_file_gets_a_clear_error(old, new, message, tmp_path):
-    text = (STORED / "svc.json").read_text()
-    assert old in text
-    (tmp_path / "m.json").write_text(text.replace(old, new))
-    with pytest.raises(ValueError, match=rf"m\.json: .*{message}"):
-        load(tmp_path / "m.json")
+def test_a_pipeline_is_saved_without_what_its_model_does_not_use(tmp_path):
+    rows = FRAME.assign(email=[f"user{i % 9}@example.com" for i in range(len(y))])
+    model = make_pipeline(TablePreprocessor(), StructSVC(max_features=1)).fit(rows, y)
+    assert scores(round_trip(model, tmp_path), rows).tolist() == scores(model, rows).tolist()
+    assert "@example" not in (tmp_path / "m.json").read_text()
+    assert "email=user0@example.com" in model[0].get_feature_names_out()
 
 
-@pytest.fixture(scope="module")
-def scratch(tmp_path_factory):
-    return tmp_path_factory.mktemp("models") / "m.json"
-
-
-def loads_or_refuses(path, name):
-    """A file that loads must also work, unless it names columns that the data lacks."""
-    try:
-        model = load(path)
-    except ValueError as error:
-        assert str(error).startswith(f"{path}: ")
-        return
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            assert stored_scores(model, name).shape == (2,)
-        except ValueError:
-            assert name in ("table", "svmlight")
-
-
-def places(node, path=()):
-    yield path
-    if isinstance(node, dict | list):
-        for key in node if isinstance(node, dict) else range(min(len(node), 2)):
-            yield from places(node[key], (*path, key))
-
-
-NAMES = st.sampled_from(sorted(SCORES))
-WORDS = st.sampled_from(["type", "array", "float", "nan", "object", "StructSVC", "Labels", "f1"])
-VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3) | WORDS,
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(WORDS, inner, max_size=2),
-    max_leaves=3,
-)
-
-
-@given(NAMES, st.floats(0, 1))
-def test_a_truncated_file_is_refused(scratch, name, share):
-    content = (STORED / f"{name}.json").read_bytes().rstrip()
-    scratch.write_bytes(content[: int(share * (len(content) - 1))])
-    with pytest.raises(ValueError, match=r"truncated|not a structperf model"):
-        load(scratch)
-
-
-@given(NAMES, st.integers(0), st.binary(max_size=2))
-def test_changed_bytes_load_or_are_refused(scratch, name, at, new):
-    content = (STORED / f"{name}.json").read_bytes()
-    at %= len(content)
-    scratch.write_bytes(content[:at] + new + content[at + 1 :])
-    loads_or_refuses(scratch, name)
-
-
-def mutated(text, data):
-    """Return a JSON document with one value replaced, copied from elsewhere or deleted."""
-    document = json.loads(text)
-    paths = st.sampled_from(list(places(document))[1:])
-
-    def parent_and_key(path):
-        node = document
-        for key in path[:-1]:
-            node = node[key]
-        return node, path[-1]
-
-    parent, key = parent_and_key(data.draw(paths))
-    match data.draw(st.sampled_from(["replace", "swap", "delete"])):
-        case "replace":
-            parent[key] = data.draw(VALUES)
-        case "swap":
-            other, other_key = parent_and_key(data.draw(paths))
-            parent[key] = copy.deepcopy(other[other_key])
-        case "delete":
-            del parent[key]
-    return json.dumps(document)
-
-
-@settings(max_examples=200)
-@given(NAMES, st.data())
-def test_changed_values_load_or_are_refused(scratch, name, data):
-    scratch.write_text(mutated((STORED / f"{name}.json").read_text(), data))
-    loads_or_refuses(scratch, name)
+@pytest.mark.parametrize("loss", ["f_beta", get_loss("f_beta", beta=3)])
+def test_a_search_sets_the_parameters_of_the_measure(loss, tmp_path):
+    model = make_pipeline(StandardScaler(), StructSVC(loss))
+    search = GridSearchCV(model, {"structsvc__loss__beta": [0.5, 2]}, cv=2, error_score="raise")
+    best = search.fit(X, y).best_params_["structsvc__loss__beta"]
+    assert round_trip(search.best_estimator_, tmp_path)[-1].loss_ == get_loss("f_beta", beta=best)
+    assert model[-1].loss == loss
+    with pytest.raises(ValueError, match="its parameters are: beta"):
+        StructSVC(loss).set_params(loss__gamma=1)

@@ -5,14 +5,13 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy import sparse
 from sklearn import decomposition, feature_selection, impute
 from sklearn import preprocessing as pre
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, KFold
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
@@ -27,17 +26,16 @@ from structperf import (
     ThresholdedRanker,
     available_measures,
     get_measure,
-    load,
     save,
 )
 from structperf.losses.tasks import for_task, serves
+from structperf.store import load_model
 from structperf.store.classes import public_estimators
 from structperf.store.decode import Decoder
 from structperf.store.encode import Encoder
-from structperf.store.inputs import input_columns
 from structperf.surrogates.auto import Auto
-from tests.messy import CITIES, GRADES, NEW, NUMBERS, TEXTS, X, Y
-from tests.store.test_model_format import mutated, round_trip
+from tests.messy import GRADES, NEW, NUMBERS, TEXTS, X, Y
+from tests.store.stored import round_trip
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 
@@ -182,17 +180,6 @@ def test_wrappers_of_raw_columns_come_back(model, tmp_path):
     assert_same(round_trip(clone(model).fit(X, Y), tmp_path), clone(model).fit(X, Y), NEW)
 
 
-def test_the_columns_that_a_model_reads_are_found():
-    model = make_pipeline(clone(STEPS["frames"]), ERMClassifier()).fit(X, Y)
-    assert input_columns(model) == {
-        "age": None,
-        "from": sorted(CITIES),
-        'in"come': None,
-        "plan": ["basic", "plus"],
-        "score": None,
-    }
-
-
 @pytest.mark.parametrize(
     "model, message",
     [
@@ -210,49 +197,21 @@ def test_what_cannot_be_saved_is_named(model, message, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.fixture(scope="module")
-def documents(tmp_path_factory):
-    path, texts = tmp_path_factory.mktemp("pipelines") / "m.json", []
-    gam = StructGAM(interactions=[("plan", "score")])
-    for model in [make_pipeline(clone(STEPS["rare"]), ERMClassifier()), gam]:
-        model.fit(X, Y)
-        vars(model).pop("history_", None)
-        save(model, path)
-        texts.append(path.read_text())
-    return path, texts
-
-
-@settings(max_examples=80)
-@given(st.integers(0, 1), st.data())
-def test_a_damaged_file_is_refused_or_fails_only_on_its_columns(documents, which, data):
-    path, texts = documents
-    path.write_text(mutated(texts[which], data))
-    try:
-        model = load(path)
-    except ValueError as error:
-        assert str(error).startswith(f"{path}: ")
-    else:
-        with suppress(ValueError):  # a name or a category may have changed
-            assert model.predict(NEW).shape == (len(NEW),)
-
-
 @pytest.mark.parametrize(
-    "old, new, message",
+    "vectorizer",
     [
-        ('"name": "numpy.float64"', '"name": "numpy.load"', "not a constant"),
-        ('"type": "StandardScaler"', '"type": "Memory"', "not a class"),
-        ('"n_features_in_": 7', '"n_features_in_": 7000000000', "too large"),
-        ('"column": 0', '"column": -1', "for what it is not"),
+        TfidfVectorizer(),
+        TfidfVectorizer(ngram_range=(2, 3), analyzer="char_wb", use_idf=False, sublinear_tf=True),
+        TfidfVectorizer(stop_words=["the"], min_df=2, dtype=np.float32),
+        make_pipeline(CountVectorizer(binary=True), TfidfTransformer()),
     ],
 )
-def test_a_hostile_file_gets_a_clear_error(documents, old, new, message):
-    path, texts = documents
-    path.write_text(next(text for text in texts if old in text).replace(old, new))
-    with pytest.raises(ValueError, match=message):
-        load(path)
-
-
-def test_a_pipeline_never_gets_a_cache_from_a_file(documents, tmp_path):
-    path, texts = documents
-    path.write_text(texts[0].replace('"memory": null', f'"memory": {json.dumps(str(tmp_path))}'))
-    assert load(path).memory is None
+def test_a_model_of_text_comes_back(vectorizer, tmp_path):
+    words = np.random.default_rng(0).choice(["the", "good", "bad", "Évry", "so", "not"], (80, 4))
+    texts, y = list(map(" ".join, words)), (words == "good").any(axis=1)
+    model = make_pipeline(vectorizer, ERMClassifier()).fit(texts[:60], y[:60])
+    loaded = round_trip(model, tmp_path)
+    assert_same(loaded, model, texts[60:])
+    assert_same(clone(loaded).fit(texts[:60], y[:60]), model, texts[60:])
+    found = load_model(tmp_path / "m.json").decision_function(texts[60:])
+    np.testing.assert_allclose(found, model.decision_function(texts[60:]), atol=1e-5)

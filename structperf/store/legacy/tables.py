@@ -146,6 +146,9 @@ class FileModel:
             )
         is_raw = isinstance(table, FramePreprocessing)
         record = {"measure": self.measure, "real_targets": self.real_targets}
+        # A classifier ranks only within queries.
+        has_queries = self.schema.qid if self.schema else getattr(self.estimator, "by_query_", True)
+        record["by_query"] = self.ranks and bool(has_queries)
         found = file_model.FileModel.of(
             self.estimator, None if is_raw else step, layout, self.labels, self.ranks, **record
         )
