@@ -10,7 +10,6 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from functools import cache
 from typing import TypeVar
 
-import scipy.linalg  # noqa: F401  # SciPy has a BLAS of its own, which the controller must find
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
@@ -46,6 +45,8 @@ def blas_threads_for(n_values: int) -> AbstractContextManager[None]:
 
 class _SharedLimit:
     def __init__(self) -> None:
+        import scipy.linalg  # noqa: F401  # SciPy has a BLAS of its own, which must be found too
+
         # Finding the libraries takes milliseconds, and setting their threads microseconds.
         self.blas = ThreadpoolController().select(user_api="blas")
         self.lock, self.holders, self.undo = threading.Lock(), 0, ExitStack()

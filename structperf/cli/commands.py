@@ -38,7 +38,8 @@ class _Parser(ArgumentParser):
         raise SystemExit(2)
 
 
-def build_parser() -> ArgumentParser:
+def build_parser(only: str | None = None) -> ArgumentParser:
+    """Return the parser. It is built sooner with the options of ``only`` one command."""
     parser = _Parser(
         prog="structperf",
         description="Train readable models for F1, partial AUC, precision@k, NDCG and more.",
@@ -49,7 +50,7 @@ def build_parser() -> ArgumentParser:
 
     def command(name: str, summary: str, *options: Callable[[ArgumentParser], None]) -> None:
         sub = commands.add_parser(name, help=summary, description=summary)
-        for add in options:
+        for add in options if only in (None, name) else ():
             add(sub)
         sub.add_argument("--json", action="store_true", help="print the result as JSON")
         sub.add_argument("--traceback", action="store_true", help="show where an error arose")

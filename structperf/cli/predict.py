@@ -14,7 +14,7 @@ from structperf.workflows.predict import Request, predict
 def run(args: Namespace) -> None:
     if Path(args.output or "").suffix.lower() not in (".json", ".txt", ""):
         refuse_unused({"json": args.json}, f"does not suit {args.output}, which must end in .json")
-    model = open_model(args.model)
+    model = open_model(args.model, to_score=True)
     wanted = arguments.given(args, "keep", "top", "probability", "reasons", "wording", "all_scores")
     request = Request(roles=arguments.roles_of(args), **wanted)
     with predict(model, arguments.source_of(args), request, output.note) as rows:

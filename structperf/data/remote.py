@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from structperf._typing import Matrix
@@ -16,8 +18,10 @@ from structperf.data.encoding import Encoding
 from structperf.data.parquet import ParquetTable, open_parquet
 from structperf.data.source import Source
 from structperf.data.table import Table
-from structperf.data.training import Typing, check_any
+from structperf.data.training import Typing, as_frame, check_any
 from structperf.io.errors import Report, in_file
+from structperf.model.columns import Columns
+from structperf.model.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -57,15 +61,16 @@ class RemoteTable:
         check_any(parts)
         return Encoding.joined(parts)
 
-    def fit_preprocessing(self, scale: bool, report: Report) -> Any:
-        from structperf.data.preprocessing import described
+    def frame(self, schema: Schema) -> Any:
+        """Return the columns of an encoding's schema as a Dask frame with one partition a file."""
+        import dask.dataframe as dd
 
-        vars(self)["_encoding"] = encoding = self.fit_encoding(scale, report)
-        return described(encoding)
+        read, shared = dask.delayed(_frame), dask.delayed(schema, traverse=False)
+        parts = [read(self.source, path, shared, self.marks) for path in self.sizes]
+        return dd.from_delayed(parts, _with_categories(Columns(schema, 0, {})))
 
     def transform(self, encoding: Encoding) -> Any:
         """Return the features as a Dask array with one chunk a file."""
-        encoding = vars(self).get("_encoding", encoding)
         dense, shared = encoding.is_dense(self.n_rows), dask.delayed(encoding, traverse=False)
         chunks = [
             da.from_delayed(
@@ -94,12 +99,25 @@ def _fit_column(
 def _features(
     source: Source, path: str, encoding: Encoding, marks: dict[str, str], dense: bool
 ) -> Matrix:
-    schema = encoding.schema
+    parts = [encoding.features(c, dense) for c in _read(source, path, encoding.schema, marks)]
+    return np.vstack(parts) if dense else sparse.vstack(parts, format="csr")
+
+
+def _frame(source: Source, path: str, schema: Schema, marks: dict[str, str]) -> pd.DataFrame:
+    return pd.concat(map(_with_categories, _read(source, path, schema, marks)), ignore_index=True)
+
+
+def _with_categories(columns: Columns) -> pd.DataFrame:
+    """Return a frame in which a column has all its categories, as in every other partition."""
+    frame = as_frame(columns)
+    for field in (field for field in columns.schema.fields if field.kind == "category"):
+        frame[field.name] = frame[field.name].cat.set_categories(pd.Index(field.categories, object))
+    return frame
+
+
+def _read(source: Source, path: str, schema: Schema, marks: dict[str, str]) -> Iterator[Columns]:
     numbers = [field.name for field in schema.fields if field.kind == "number"]
     texts = [field.name for field in schema.fields if field.kind != "number"]
     with in_file(path), open_parquet(source, only=path) as table:
-        parts = [
-            encoding.features(schema.read(doubles | written, check=False), dense)
-            for doubles, written in table.chunks(numbers, texts, marks)
-        ]
-    return np.vstack(parts) if dense else sparse.vstack(parts, format="csr")
+        for doubles, written in table.chunks(numbers, texts, marks):
+            yield schema.read(doubles | written, check=False)

@@ -59,7 +59,7 @@ class Typing:
             if not isinstance(column, Codes):
                 finite(column, kept[j].name)
         columns = Columns(Schema(kept, named=True), len(next(iter(raw.values()))), values)
-        for remark in [*row_numbers(columns), *column_advice(columns, self.has_time)]:
+        for remark in kept and [*row_numbers(columns), *column_advice(columns, self.has_time)]:
             report(remark)
         return columns
 
@@ -151,9 +151,7 @@ def read_training_data(
         check_any(features)
         columns = typing.read({n: raw[n] for n in features}, keywords.get("sample_weight"), report)
         check_any(columns)
-        found = columns.schema
-        typed = {field.name: _typed(field, columns[j]) for j, field in enumerate(found.fields)}
-        X = pd.DataFrame(typed, copy=False)
+        X, found = as_frame(columns), columns.schema
     titles = [] if table.header else list(map(title_digest, table.titles))
     written = table.separator, table.quoting, marks, table.trailing, titles
     return Dataset(
@@ -176,8 +174,14 @@ def _as_objects(column: Cells) -> Cells:
     return np.asarray(column, dtype=object) if isinstance(column, pd.Categorical) else column
 
 
+def as_frame(columns: Columns) -> pd.DataFrame:
+    """Return the columns that are not ignored, each in the pandas type of its kind."""
+    fields = columns.schema.fields
+    typed = {fields[j].name: _typed(fields[j], columns[j]) for j in columns.schema.needed(None)}
+    return pd.DataFrame(typed, copy=False)
+
+
 def _typed(field: Field, column: Column) -> Cells:
-    """Return a column in the pandas type of its kind."""
     if isinstance(column, Codes):
         return pd.Categorical.from_codes(column.codes, pd.Index(column.distinct, dtype=object))
     if field.kind == "flag":

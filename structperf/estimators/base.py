@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -126,6 +127,8 @@ class Estimator(BaseEstimator):
         """Replace the fitted state. Nothing is set before, so a fit that fails changes nothing."""
         for name in [n for n in vars(self) if n == "_stream" or (n[0] != "_" and n[-1] == "_")]:
             del vars(self)[name]
+        if facts.get("by_query_"):
+            model = replace(model, provenance=replace(model.provenance, by_query=True))
         vars(self).update(facts, model_=model)
         return self
 

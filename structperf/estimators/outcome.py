@@ -62,6 +62,7 @@ class Outcome:
         Whether y was a sparse indicator.
     stated : Measure, optional
         The measure as it was given, if ``measure`` follows weights that were rescaled.
+    limits : tuple of Constraint
     """
 
     measure: Any
@@ -71,6 +72,7 @@ class Outcome:
     group_names: Array | None = None
     is_sparse: bool = False
     stated: Any = None
+    limits: tuple[Any, ...] = ()
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -110,8 +112,9 @@ class Outcome:
                 f"a limit such as {limits.constraints[0]} needs two classes and a measure of two, "
                 "such as f1; for one class against the rest, pass y == label"
             )
+        limited = replace(self, limits=tuple(limits.constraints))
         if not limits.needs_groups:
-            return self
+            return limited
         column, n = gathered(sensitive_features)[0], self.target.y.size
         names, codes = groups_for(limits.constraints, column, n)
         if names.size > _MAX_GROUPS:
@@ -119,7 +122,7 @@ class Outcome:
                 f"sensitive_features has {names.size:,} distinct values, and the limit is "
                 f"{_MAX_GROUPS:,} groups; cut a column of numbers into a few ranges"
             )
-        return replace(self, target=replace(self.target, sensitive=codes), group_names=names)
+        return replace(limited, target=replace(self.target, sensitive=codes), group_names=names)
 
     def with_evidence(self, X: Any, prior: Any = None) -> Outcome:
         """Return the outcome with the evidence that its rows hold, and its classes' true shares.
@@ -163,7 +166,11 @@ class Outcome:
                 shares = np.bincount(target.y, target.weight, self.labels.size) / weight.sum()
         n_rows = None if target is None else target.y.shape[0]
         provenance = Provenance(
-            self.stated or self.measure, type(estimator).__name__, n_rows, shares
+            self.stated or self.measure,
+            type(estimator).__name__,
+            n_rows,
+            shares,
+            limits=self.limits,
         )
         intercept = np.array(intercept, dtype=np.float64, ndmin=1)
         decides = calibration, rule or self.rule(), self.labels, self.task

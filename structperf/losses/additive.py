@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import gammaln
 
 from structperf._typing import Array, Floats
 from structperf.losses.additive_search import (
@@ -201,7 +201,7 @@ def _read_roles(f: Callable[..., ArrayLike]) -> tuple[list[str], dict[str, str]]
 def _shuffled_sum(credit: Credit, hits: int, before: int, n_pos: int, size: int) -> float:
     """Return the mean credit of a shuffled run that has ``hits`` of ``before`` rows above it."""
     n_neg = size - n_pos
-    log_factorial = gammaln(np.arange(1.0, size + 2))
+    log_factorial = scipy.special.gammaln(np.arange(1.0, size + 2))
 
     def log_choose(a: Any, b: Any) -> Floats:
         return np.asarray(log_factorial[a + b] - log_factorial[a] - log_factorial[b])

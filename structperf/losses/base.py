@@ -6,8 +6,8 @@ import dataclasses
 from typing import Any, Literal, Self
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from structperf._typing import Array, Floats, Matrix
 from structperf.losses.checks import cutoff_rows
@@ -154,7 +154,7 @@ class Loss(Measure):
         """Return Δ and g = c(π) − c(ideal) of the π that maximises margin·Δ(π) + g(π)·scores."""
         values = np.asarray(scores, dtype=np.float64)
         output = self.argmax(y, values / margin) if margin > 0 else self._output(values)
-        rows = sparse.identity(values.size, format="csr")
+        rows = scipy.sparse.identity(values.size, format="csr")
         g = self.joint_feature(rows, y, output) - self.joint_feature(rows, y, self.ideal(y))
         return self.delta(y, output), np.asarray(g, dtype=np.float64).ravel()
 
@@ -202,7 +202,7 @@ class Loss(Measure):
 
 def weighted_row_sum(X: Matrix, coefficients: Floats) -> Floats:
     """Return Xᵀc for dense or sparse X."""
-    matrix = X if sparse.issparse(X) else np.asarray(X)
+    matrix = X if scipy.sparse.issparse(X) else np.asarray(X)
     if matrix.ndim != 2 or matrix.shape[0] != coefficients.size:
         raise ValueError(f"X must have one row a label ({coefficients.size}), got {matrix.shape}")
     return np.asarray(matrix.T @ coefficients, dtype=np.float64)

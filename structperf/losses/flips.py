@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
-from scipy.optimize import isotonic_regression
+import scipy
 
 from structperf._typing import Bools, Floats
 
@@ -170,7 +170,7 @@ class _Class:
         rises, self._tried = self._rises(weight), np.zeros(self.rows.size)
         if order.size:
             alone = self._unclipped[order] + stride * rises / weight
-            tied = isotonic_regression(alone, weights=weight, increasing=False).x
+            tied = scipy.optimize.isotonic_regression(alone, weights=weight, increasing=False).x
             self._tried[order] = np.clip(tied, 0, 1)
         flipped, moved = self.weight * self._tried, self._tried - self.chance
         g_out[self.rows] = self.unit * flipped

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from structperf._typing import Floats, Indices, Matrix
 
@@ -25,8 +25,10 @@ def totals(indicator: Matrix, weight: Floats | None, by_row: bool = False) -> Fl
 
 def both(y: Matrix, output: Matrix) -> Matrix:
     """Return the indicator of the marks that two indicators share."""
-    if sparse.issparse(y) or sparse.issparse(output):
-        return sparse.csr_array(y, dtype=bool).multiply(sparse.csr_array(output, dtype=bool))
+    if scipy.sparse.issparse(y) or scipy.sparse.issparse(output):
+        return scipy.sparse.csr_array(y, dtype=bool).multiply(
+            scipy.sparse.csr_array(output, dtype=bool)
+        )
     return np.logical_and(y, output)
 
 

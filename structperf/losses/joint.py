@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from structperf._typing import Array, Floats
 from structperf.losses.base import Measure
@@ -89,7 +89,7 @@ class LabelCells(OfTable):
     def most_violated(
         self, y: Array, scores: Floats, margin: float = 1.0, sample_weight: Floats | None = None
     ) -> tuple[float, Floats]:
-        cells = sparse.csr_array(y).toarray().ravel()
+        cells = scipy.sparse.csr_array(y).toarray().ravel()
         weight = None if sample_weight is None else np.repeat(sample_weight, y.shape[1])
         measure: Any = self.measure
         delta, g = measure.binary.most_violated(cells, scores.ravel(), margin, weight)

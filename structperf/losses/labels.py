@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from numbers import Integral
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from structperf._typing import Array, Floats, Matrix
 from structperf.losses import confusion
@@ -129,7 +129,7 @@ class TopLabels(Measure):
     def row_values(self, y: Matrix, scores: Matrix) -> Floats:
         """Return the measure of each row."""
         self._check_labels(y)
-        hits = _sparse_hits if sparse.issparse(scores) else _dense_hits
+        hits = _sparse_hits if scipy.sparse.issparse(scores) else _dense_hits
         return hits(y, scores, self.k) * self.hit_values(totals(y, None, by_row=True))
 
     def score(self, y: Array, output: Array, weight: Floats | None = None) -> float:

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import log_expit
 
 from structperf._typing import Array, Floats
 from structperf.losses.base import Measure
@@ -83,7 +83,7 @@ class MoneyMeasure(Measure):
 
     def priority(self, log_odds: Floats, money: Money) -> Floats:
         """Return the value by which rows are ranked or flagged: ln p, plus the row's offset."""
-        return log_expit(log_odds) + self.priority_offset(money)
+        return scipy.special.log_expit(log_odds) + self.priority_offset(money)
 
     def _earned(self, y: Array, weight: Floats | None, money: Money | None) -> Floats:
         if money is None:

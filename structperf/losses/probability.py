@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.optimize import isotonic_regression
+import scipy
 
 from structperf._typing import Array, Floats
 from structperf.losses.base import Measure
@@ -105,7 +105,7 @@ class _BrierPart(_ProbabilityLoss):
         calibration, refinement = _mean((value - rate) ** 2, size), _mean(rate * (1 - rate), size)
         if self.bins == "distinct":
             return calibration, refinement
-        pooled = isotonic_regression(rate, weights=size, increasing=False).x
+        pooled = scipy.optimize.isotonic_regression(rate, weights=size, increasing=False).x
         moved = _mean((pooled - rate) ** 2, size)
         return max(calibration - moved, 0.0), refinement + moved
 

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import integrate, special
+import scipy
 
 from structperf._typing import Array, Floats
 
@@ -69,7 +69,7 @@ def harmonic_sums(before: Floats, size: Floats) -> Floats:
     low, high = before + 0.5, before + size + 0.5
     total = np.log1p(size / low) + (1 / high - 1 / low) * (1 / high + 1 / low) / 24
     near = before < 1000
-    total[near] = special.digamma(high[near] + 0.5) - special.digamma(low[near] + 0.5)
+    total[near] = scipy.special.digamma(high[near] + 0.5) - scipy.special.digamma(low[near] + 0.5)
     return total
 
 
@@ -104,7 +104,9 @@ def expected_reciprocal_rank(before: float, n_pos: float, n_neg: float, k: float
 
     stop = min(n_neg + 1, room, span, 50 * span / n_pos)
     if stop > _LISTED:
-        total += integrate.quad(term, math.log(_LISTED), math.log(stop), epsabs=0, full_output=1)[0]
+        total += scipy.integrate.quad(
+            term, math.log(_LISTED), math.log(stop), epsabs=0, full_output=1
+        )[0]
     return total
 
 
@@ -124,7 +126,7 @@ def _running_discount(stop: Floats) -> Floats:
     if far.any():
         # Euler-Maclaurin about the midpoints; the integral of 1 / ln is the logarithmic integral.
         x = np.append(_LISTED, whole[far])
-        smooth = math.log(2) * special.expi(np.log(x + 1.5))
+        smooth = math.log(2) * scipy.special.expi(np.log(x + 1.5))
         smooth -= (_discount(x + 1) - _discount(x)) / 24
         total[far] += smooth[1:] - smooth[0]
     return total + (stop - whole) * _discount(whole + 1)

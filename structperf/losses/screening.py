@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
+import scipy
 
 from structperf._typing import Array, Floats
 from structperf.losses.checks import check_cutoff, check_number, cutoff_rows
@@ -92,7 +92,7 @@ def _mean_log_gap(start: Floats, count: Floats) -> Floats:
     """
 
     def stirling_rest(x: Floats) -> Floats:
-        exact = gammaln(x) - (x - 0.5) * np.log(x) + x - 0.5 * math.log(2 * math.pi)
+        exact = scipy.special.gammaln(x) - (x - 0.5) * np.log(x) + x - 0.5 * math.log(2 * math.pi)
         return np.where(x < 100, exact, (1 - (1 / x) ** 2 / 30) / (12 * x))
 
     rest = stirling_rest(start + count) - stirling_rest(start)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from structperf._typing import Array, Floats, Indices, Matrix
 from structperf.losses.averaged import AveragedMeasure
@@ -29,7 +29,7 @@ class Tally(NamedTuple):
     Where scores are binned the measure is near the true one, and varies between samples as it does.
     """
 
-    rows: sparse.coo_array
+    rows: scipy.sparse.coo_array
     evaluate: Callable[[Floats], Floats]
 
 
@@ -47,7 +47,7 @@ def tally(
         return mean_tally(measure.row_values(y, output), weight)
     if isinstance(measure, Payoff) and money is not None:
         earned = measure.earnings(y, money) * output * weight
-        return Tally(sparse.coo_array(earned[:, None]), lambda sums: sums[:, 0])
+        return Tally(scipy.sparse.coo_array(earned[:, None]), lambda sums: sums[:, 0])
     if y.ndim == 2:
         return (
             _of_labels(measure, y, output, weight) if isinstance(measure, AveragedMeasure) else None
@@ -66,7 +66,7 @@ def tally(
 
 def mean_tally(values: Floats, weight: Floats) -> Tally:
     """Return the tally of a weighted mean."""
-    rows = sparse.coo_array(np.column_stack([weight * values, weight]))
+    rows = scipy.sparse.coo_array(np.column_stack([weight * values, weight]))
     return Tally(rows, lambda sums: sums[:, 0] / sums[:, 1])
 
 
@@ -74,9 +74,10 @@ def _of_labels(measure: AveragedMeasure, y: Matrix, output: Matrix, weight: Floa
     if measure.average == "samples":
         return mean_tally(measure.binary.from_counts(*label_counts(y, output, by_row=True)), weight)
     parts = [
-        sparse.csr_array(part) for part in (both(y, output), y, output, np.ones((len(weight), 1)))
+        scipy.sparse.csr_array(part)
+        for part in (both(y, output), y, output, np.ones((len(weight), 1)))
     ]
-    rows = sparse.hstack(parts, format="coo", dtype=np.float64)
+    rows = scipy.sparse.hstack(parts, format="coo", dtype=np.float64)
     rows.data *= weight[rows.row]
 
     def evaluate(sums: Floats) -> Floats:
@@ -118,10 +119,10 @@ def _of_cells(
     cell, keys = pd.factorize(pd.factorize(y)[0] * (int(bins.max()) + 1) + bins)
     n, member = y.size, np.empty(keys.size, dtype=np.intp)
     member[cell] = np.arange(n)
-    rows = sparse.coo_array((weight, (np.arange(n), cell)), shape=(n, keys.size))
+    rows = scipy.sparse.coo_array((weight, (np.arange(n), cell)), shape=(n, keys.size))
     if money is not None:
-        amounts = sparse.coo_array((weight * money.amount, rows.coords), shape=rows.shape)
-        rows = sparse.hstack([rows, amounts], format="coo")
+        amounts = scipy.sparse.coo_array((weight * money.amount, rows.coords), shape=rows.shape)
+        rows = scipy.sparse.hstack([rows, amounts], format="coo")
     y, output = y[member], output[member]
 
     def one(sums: Floats) -> float:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from structperf._typing import Bools, Floats, Indices
 from structperf.losses.tallies import Tally
@@ -47,7 +47,7 @@ def draw(
     n_buckets, tables = sum(strata_sizes), []
     for rows, _ in tallies:
         shape = n_buckets, rows.shape[1]
-        table = sparse.coo_array((rows.data, (bucket[rows.row], rows.col)), shape=shape)
+        table = scipy.sparse.coo_array((rows.data, (bucket[rows.row], rows.col)), shape=shape)
         tables.append(table.toarray() if shape[0] * shape[1] <= _MAX_ENTRIES else table.tocsr())
 
     def measures(counts: Floats) -> Floats:

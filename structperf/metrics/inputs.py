@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from structperf._typing import Array, Bools, Floats, Indices, Matrix
 from structperf.losses import checks
@@ -226,8 +226,8 @@ def _name_key(value: Any) -> str:
 
 def as_table(name: str, values: Matrix, shape: tuple[int, ...] | None = None) -> Matrix:
     """Return an n × L table of real numbers without NaN. A sparse one stays sparse, as CSR."""
-    if sparse.issparse(values):
-        table = sparse.csr_array(values)
+    if scipy.sparse.issparse(values):
+        table = scipy.sparse.csr_array(values)
         if not table.has_canonical_format:
             table = table.copy()
             table.sum_duplicates()
@@ -240,7 +240,7 @@ def as_table(name: str, values: Matrix, shape: tuple[int, ...] | None = None) ->
         raise ValueError(f"{name} must {wanted}, got shape {table.shape}")
     if table.shape[0] == 0:
         raise ValueError(f"{name} is empty: there are no rows")
-    cells = table.data if sparse.issparse(table) else table.ravel()
+    cells = table.data if scipy.sparse.issparse(table) else table.ravel()
     if cells.dtype.kind not in "biu" and pd.isna(cells).any():
         raise ValueError(f"{name} contains NaN or a missing value")
     if not _is_numeric(cells):
@@ -251,7 +251,7 @@ def as_table(name: str, values: Matrix, shape: tuple[int, ...] | None = None) ->
 def as_indicator(name: str, values: Matrix, shape: tuple[int, ...] | None = None) -> Matrix:
     """Return an n × L table of 0 and 1 as booleans. A sparse one stays sparse, as CSR."""
     table = as_table(name, values, shape)
-    cells = table.data if sparse.issparse(table) else table.ravel()
+    cells = table.data if scipy.sparse.issparse(table) else table.ravel()
     if cells.dtype != bool and not ((cells == 0) | (cells == 1)).all():
         hint = "" if shape is None else "; apply a threshold to scores or probabilities first"
         raise ValueError(f"{name} must be an indicator of 0 and 1, got {_listed(cells)}{hint}")

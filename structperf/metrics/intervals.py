@@ -7,8 +7,8 @@ from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from structperf._typing import Floats
 from structperf.losses.base import Measure
@@ -144,7 +144,7 @@ def difference_test(found: Resamples, a: int, b: int, confidence: float) -> Pair
         return PairedTest(*interval, 1.0)
     n_against = np.count_nonzero(differences * np.sign(difference) <= 0)
     tail = min((n_against + 1) / (differences.size + 1), 0.5)
-    p_value = 2 * stdtr(n_units - 1, ndtri(tail) / _inflation(n_units))
+    p_value = 2 * scipy.special.stdtr(n_units - 1, scipy.special.ndtri(tail) / _inflation(n_units))
     return PairedTest(*interval, float(p_value))
 
 
@@ -188,7 +188,9 @@ def resample_outputs(
 def percentile_interval(value: float, draws: Floats, n_units: int, confidence: float) -> Interval:
     """Return the interval of a value from its resamples, which rest on ``n_units`` units."""
     # Plain percentiles act like z·σ with the biased σ, too narrow on few units; these act like t·s.
-    tail = ndtr(_inflation(n_units) * stdtrit(n_units - 1, (1 - confidence) / 2))
+    tail = scipy.special.ndtr(
+        _inflation(n_units) * scipy.special.stdtrit(n_units - 1, (1 - confidence) / 2)
+    )
     low, high = np.quantile(draws, [tail, 1 - tail])
     return Interval(float(value), float(min(low, value)), float(max(high, value)))
 

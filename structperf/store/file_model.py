@@ -15,8 +15,9 @@ from structperf._typing import Array, Floats, Matrix
 from structperf.data.labels import Classes, Labels
 from structperf.data.model_rows import read_memory, read_rows, written_labels
 from structperf.data.source import Source
+from structperf.data.training import as_frame
 from structperf.io.errors import in_file
-from structperf.model.columns import Codes, Columns
+from structperf.model.columns import Columns
 from structperf.model.fields import NumberFields
 from structperf.model.layout import Layout, SparseLayout
 from structperf.model.model import Model
@@ -131,7 +132,7 @@ class FileModel:
             X = sparse.vstack([part.matrix() for part in parts], format="csr")
             return X if self.step is None else self.step.encoding_.transform(X)
         if self.step is None:
-            return pd.concat(map(_as_frame, parts), ignore_index=True)
+            return pd.concat(map(as_frame, parts), ignore_index=True)
         encoding = self.step.encoding_
         X = sparse.vstack([encoding.features(part, dense=False) for part in parts], format="csr")
         return X.toarray() if encoding.is_dense(X.shape[0]) else X
@@ -153,12 +154,3 @@ class FileModel:
                 chunks = list(read_rows(self.model, source, warn, roles=roles, used=used))
         keywords |= {role: np.concatenate([c.keywords[role] for c in chunks]) for role in roles}
         return [chunk.X for chunk in chunks]
-
-
-def _as_frame(columns: Columns) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            name: pd.Categorical.from_codes(c.codes, c.distinct) if isinstance(c, Codes) else c
-            for name, c in zip(columns.names, columns, strict=False)
-        }
-    )

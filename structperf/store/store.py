@@ -66,14 +66,15 @@ def load(path: str | os.PathLike[str]) -> Any:
         return _parse(Path(path).read_bytes(), whole=True)
 
 
-def load_model(path: str | os.PathLike[str]) -> Model:
+def load_model(path: str | os.PathLike[str], *, to_score: bool = False) -> Model:
     """Read only the ``Model`` of a file.
 
     scikit-learn is not imported, unless the file is of an earlier format or has a step that only
-    scikit-learn can compute.
+    scikit-learn can compute. A model that is only ``to_score`` may lack its measure and its limits,
+    which are slow to import.
     """
     with in_file(path):
-        found = _parse(Path(path).read_bytes(), whole=False)
+        found = _parse(Path(path).read_bytes(), whole=False, to_score=to_score)
         if isinstance(found, Model):
             return found
         from structperf.adapters import as_model
@@ -81,7 +82,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         return as_model(found)
 
 
-def _parse(content: bytes, whole: bool) -> Any:
+def _parse(content: bytes, whole: bool, to_score: bool = False) -> Any:
     shared: list[Node] = []
     document = _document(content, shared)
     try:
@@ -94,6 +95,8 @@ def _parse(content: bytes, whole: bool) -> Any:
             sections = {name: document[name] for name in _SECTIONS if name in document}
             if entry(document, "checksum", str) != _checksum(sections):
                 raise ValueError("its content does not match its checksum, so it has been changed")
+            for name in ("measure", "limits") if to_score else ():
+                sections.get("model", {}).get("training", {}).pop(name, None)
             decode = Decoder(shared)
             model = decode(entry(sections, "model", dict)) if "model" in sections else None
             if model is not None and not isinstance(model, Model):

@@ -58,7 +58,7 @@ def compare_file(
         described, features = fit_features(data, scale, note)
         if not is_table and options.keys() & {*DIRECTIONS, "required", "bins"}:
             X, coder, step = features, None, described
-        options = by_column(options, data, step)
+        options = by_column(options, data.schema if is_table else None, step)
     if "monotonic_cst" in options and is_table:  # by name, as a fold may lack a category
         coder = coder.set_params(sparse_output=False).set_output(transform="pandas")
     if task.real_targets:

@@ -23,6 +23,7 @@ from structperf.io.errors import Report, in_file
 from structperf.losses.base import Measure
 from structperf.model.layout import SparseLayout
 from structperf.model.model import Model
+from structperf.model.schema import Schema
 from structperf.model.score_profile import with_score_profile
 from structperf.store.file_model import FileModel
 from structperf.workflows import methods, pairs
@@ -77,8 +78,8 @@ def fit(
             refuse_unused(given, "is for a classifier, but with queries this model only ranks")
         with in_file(file.source.path):
             columns = checked_columns(task)
-            step, X = _features(task, method, scale, note)
-            options = by_column(options, data, step)
+            schema, step, X = _features(task, method, scale, note)
+            options = by_column(options, schema, step)
         if step is None and data.typing.special_values:
             options["special_values"] = data.typing.special_values
         estimator = methods.make_estimator(method, measure, ranks=ranks, **options)
@@ -139,16 +140,22 @@ def _connected(address: str | None, note: Report) -> Iterator[None]:
         yield
 
 
-def _features(task: Task, method: str, scale: bool, note: Report) -> tuple[Any, Matrix]:
-    """Return the fitted preprocessor, if the method needs one, and what the estimator takes."""
-    data = task.data
+def _features(
+    task: Task, method: str, scale: bool, note: Report
+) -> tuple[Schema | None, Any, Matrix]:
+    """Return a table's schema, the preprocessor if one is needed, and what the estimator takes."""
+    data, is_raw = task.data, method in methods.RAW
     if data.schema is None and task.real_targets:
         raise ValueError("--scheduler needs two labels, or grades 0, 1, 2 and so on")
-    if method not in methods.RAW:
-        return fit_features(data, scale, note)
     if isinstance(data.layout, SparseLayout):
-        return fit_features(data, False, note)
-    return None, data.X if data.schema is not None else data.X.frame(note)
+        return None, *fit_features(data, scale and not is_raw, note)
+    if not is_raw:
+        step, X = fit_features(data, scale, note)
+        return step.encoding_.schema, step, X
+    if data.schema is not None:
+        return data.schema, None, data.X
+    schema = data.X.fit_encoding(False, note).schema
+    return schema, None, data.X.frame(schema)
 
 
 def _train(estimator: Any, X: Matrix, task: Task, by_group: bool) -> None:

@@ -8,9 +8,9 @@ from structperf.model.model import Model
 from structperf.store import load_model
 
 
-def open_model(path: str, for_rows: bool = True) -> Model:
+def open_model(path: str, for_rows: bool = True, to_score: bool = False) -> Model:
     """Open any model. One that is to read a file's rows must know its columns by name."""
-    model = load_model(path)
+    model = load_model(path, to_score=to_score)
     if for_rows and model.layout is None and not model.schema.named:
         raise FileError(
             f"{path}: this model was saved from Python without the names of its columns; fit it "

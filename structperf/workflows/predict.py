@@ -81,7 +81,7 @@ def _check(model: Model, request: Request, note: Report) -> None:
         refuse_unused({"all_scores": request.all_scores}, "is for many classes or labels")
     if GROUP in model.needs:
         refuse_unused(top, "would replace this model's threshold for each group")
-    if request.top is not None and model.provenance.limits:
+    if request.top is not None and model.provenance.held_out:
         note("warning: --top replaces the model's cut, so its limits need not hold")
     if request.reasons:
         worded(model, request.wording)

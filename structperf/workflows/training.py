@@ -18,9 +18,8 @@ from structperf.losses.target import Target
 from structperf.losses.tasks import for_task, serves
 from structperf.model.cells import ColumnIndex
 from structperf.model.columns import Columns
-from structperf.model.layout import SparseLayout
 from structperf.model.leakage import warn_of_leakage
-from structperf.model.schema import SchemaWarning
+from structperf.model.schema import Schema, SchemaWarning
 from structperf.workflows import pairs
 from structperf.workflows.labelled import target_of
 from structperf.workflows.options import Roles, check_money, flag, refuse_unused
@@ -145,18 +144,20 @@ def without_remarks_on_columns() -> AbstractContextManager[Any]:
     return warnings.catch_warnings(action="ignore", category=SchemaWarning)
 
 
-def by_column(options: Mapping[str, Any], data: Dataset, step: Any = None) -> dict[str, Any]:
+def by_column(
+    options: Mapping[str, Any], schema: Schema | None, step: Any = None
+) -> dict[str, Any]:
     """Return the options with the columns that they name as the estimator takes them.
 
     It takes the features of a fitted ``step``, whose numbers come first, or else the columns.
+    An SVM-light file has no ``schema``.
     """
     parameters = {key: value for key, value in options.items() if key not in DIRECTIONS}
     if not options.keys() & {*DIRECTIONS, "required", "bins"}:
         return parameters
-    if isinstance(data.layout, SparseLayout):
+    if schema is None:
         names = numbers = step.feature_names
     else:
-        schema = data.schema or step.encoding_.schema
         names = schema.names
         numbers = [f.name for f in schema.fields if f.kind in ("number", "date")]
         numbers += [f.name for f in schema.fields if f.kind == "flag" and step is None]

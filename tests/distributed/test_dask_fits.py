@@ -341,7 +341,8 @@ def folder(tmp_path):
     return tmp_path
 
 
-def test_a_folder_trains_as_one_file_does(cluster, folder, capsys):
+@pytest.mark.parametrize("method", ["structural", "additive"])
+def test_a_folder_trains_as_one_file_does(cluster, folder, capsys, method):
     outputs = []
     for name, extra in [
         ("whole.parquet", []),
@@ -349,11 +350,11 @@ def test_a_folder_trains_as_one_file_does(cluster, folder, capsys):
         ("parts", ["--scheduler", cluster.scheduler_address]),
     ]:
         data, path = str(folder / name), str(folder / "model.json")
-        assert main(["fit", data, path, "--loss", "f1", "--surrogate", "smooth", *extra]) == 0
+        assert main(["fit", data, path, "--loss", "f1", "--method", method, *extra]) == 0
         remarks = sorted(capsys.readouterr().err.splitlines())
         assert main(["predict", data, path, "--json"]) == 0
         scores = json.loads(capsys.readouterr().out)["score"]
-        outputs.append((load(path).preprocessing, remarks, scores))
+        outputs.append((load(path).preprocessing.feature_names, remarks, scores))
     for preprocessing, remarks, scores in outputs[1:]:
         assert (preprocessing, remarks) == outputs[0][:2]
         np.testing.assert_allclose(scores, outputs[0][2], atol=0.05)

@@ -6,8 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.special import logsumexp, softmax
+import scipy
 
 from structperf._typing import Floats
 from structperf.losses.smooth.base import Objective
@@ -27,12 +26,12 @@ class SoftMatrix(Objective):
         n = self.codes.size
         self.weight = np.ones(n) if target.weight is None else target.weight
         self.sizes = np.bincount(self.codes, self.weight, target.n_classes)
-        self._by_class = sparse.csc_array(
+        self._by_class = scipy.sparse.csc_array(
             (self.weight, self.codes, np.arange(n + 1)), shape=(target.n_classes, n)
         )
 
     def __call__(self, scores: Floats) -> tuple[float, Floats]:
-        shares = softmax(scores, axis=1)
+        shares = scipy.special.softmax(scores, axis=1)
         delta, gradient = self._of_shares(shares)
         gradient -= np.einsum("ik,ik->i", gradient, shares)[:, None]
         gradient *= shares
@@ -89,7 +88,10 @@ class SoftWorstRecall(SoftMatrix):
         width = max(_RECALL_WIDTH * doubt, 1e-300)
         behind = (recall - recall.min()) / width
         # The logarithm of a mean, so that equal recalls give that recall.
-        spread, blame = logsumexp(-behind) - np.log(recall.size), softmax(-behind)
+        spread, blame = (
+            scipy.special.logsumexp(-behind) - np.log(recall.size),
+            scipy.special.softmax(-behind),
+        )
         by_right = np.zeros(self.sizes.size)
         by_right[present] = -blame / self.sizes[present]
         gradient = (-2 * _RECALL_WIDTH * (spread + blame @ behind) / total) * shares

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy.special import expit
 
 from structperf._typing import Array, Floats
 from structperf.losses.smooth.histogram import read_slopes, spread
@@ -13,7 +12,7 @@ from structperf.losses.smooth.histogram import read_slopes, spread
 STEP = 0.25  # a quarter of the sigmoid's width, at which a count is right to about 0.1%
 _REACH = 96  # steps, past which a sigmoid is within 1e-10 of 0 or 1
 _WIDEST = 4096.0  # scores that span more have their empty stretches closed up
-_KERNEL = np.diff(expit((np.arange(-_REACH, _REACH + 2) - 0.5) * STEP))
+_KERNEL = np.diff(1 / (1 + np.exp((0.5 - np.arange(-_REACH, _REACH + 2)) * STEP)))
 _KERNEL /= _KERNEL.sum()
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from structperf._typing import Floats
 from structperf.losses.indicators import marked, table, totals
@@ -35,7 +35,7 @@ class SoftLabels(_OfLabels):
         self.true = totals(target.y, self.weight, self.by_row)
 
     def __call__(self, scores: Floats) -> tuple[float, Floats]:
-        flagged = expit(scores)
+        flagged = scipy.special.expit(scores)
         hits, weight = flagged[self.rows, self.labels], self.weight
         if self.by_row:
             unit, predicted, size = self.rows, flagged.sum(axis=1), scores.shape[1]
@@ -94,7 +94,7 @@ def soft_top(scores: Floats, k: int) -> Floats:
     low, high = edge[:, -k - 1] - reach, edge[:, -k] + reach
     cut, inside, open_rows = (low + high) / 2, np.empty(scores.shape), np.arange(len(scores))
     for _ in range(100):
-        inside[open_rows] = part = expit(scores[open_rows] - cut[:, None])
+        inside[open_rows] = part = scipy.special.expit(scores[open_rows] - cut[:, None])
         excess, slope = part.sum(axis=1) - k, (part * (1 - part)).sum(axis=1)
         kept = np.abs(excess) > 1e-12 * k
         if not kept.any():

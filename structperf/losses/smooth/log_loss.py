@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from structperf._typing import Floats
 from structperf.losses.indicators import marked, totals
@@ -83,5 +83,5 @@ class SigmoidLoss(LogLoss):
         value += float((self.weight @ np.log(total, out=total)).sum())
         if self.target.weight is not None:
             odds *= self.weight[:, None]
-        odds[self.true] = -self.true_weight * expit(-own)
+        odds[self.true] = -self.true_weight * scipy.special.expit(-own)
         return value, odds

@@ -7,7 +7,7 @@ exp(cut − offset), so the sigmoid of their difference hardens to the true deci
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from structperf._typing import Floats
 from structperf.losses.smooth.base import Objective
@@ -39,7 +39,7 @@ class SoftProfit(Objective):
         self.earned, self.shift = earned / best, log_odds_shift(offset)
 
     def __call__(self, scores: Floats) -> tuple[float, Floats]:
-        flagged = expit(scores + self.shift)
+        flagged = scipy.special.expit(scores + self.shift)
         return 1 - float(self.earned @ flagged), -self.earned * flagged * (1 - flagged)
 
     @property
@@ -76,7 +76,7 @@ class SoftValueAtK(Objective):
         last_excess = np.inf
         while True:
             room = self.offset - cut
-            flagged = expit(scores + log_odds_shift(room))
+            flagged = scipy.special.expit(scores + log_odds_shift(room))
             by_cut = flagged * (1 - flagged) / -np.expm1(-np.maximum(room, 1e-300))
             excess, slope = float(self.weight @ flagged) - self.k, float(self.weight @ by_cut)
             if abs(excess) <= 1e-11 * self.k:
