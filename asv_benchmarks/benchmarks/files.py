@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import subprocess
 import sys
 from collections.abc import Callable
@@ -20,6 +19,7 @@ WORK = {
     "fit svmlight": "fit rows.svm rows.json --loss auc",
     "fit csv": "fit long.csv long.json --loss f1",
     "predict csv": "predict long.csv long.json",
+    "predict small csv": "predict small.csv long.json",
     "evaluate csv": "evaluate long.csv long.json",
     "fit wide csv": "fit wide.csv wide.json --loss f1",
 }
@@ -37,6 +37,7 @@ def write_files(folder: Path) -> None:
         codes = (rng.integers(size, size=n) * np.where(y, rng.random(n) ** 0.3, 1)).astype(int)
         columns[f"c{size}"] = pd.Categorical.from_codes(codes, [f"k{at}" for at in range(size)])
     duckdb.from_df(pd.DataFrame(columns).assign(y=y * 1)).write_csv(str(folder / "long.csv"))
+    pd.DataFrame(columns)[:100].to_csv(folder / "small.csv", index=False)
 
     wide = pd.DataFrame(rng.standard_normal((30, 8000)).round(4)).add_prefix("x")
     pd.concat([wide, pd.Series([0, 1] * 15, name="y")], axis=1).to_csv(
@@ -44,16 +45,18 @@ def write_files(folder: Path) -> None:
     )
 
 
-def command(folder: Path, work: str, package: str | None = None) -> Callable[[], object]:
-    """Return a call that runs a command in a new process; with ``package``, of that checkout."""
+def command(folder: Path, work: str) -> Callable[[], object]:
+    """Return a call that runs a command in a new process."""
     line = [sys.executable, "-m", "structperf", *WORK[work].split()]
-    env = {**os.environ, "PYTHONPATH": package} if package else None
     quiet = subprocess.DEVNULL
-    return lambda: subprocess.run(line, cwd=folder, env=env, stdout=quiet, stderr=quiet, check=True)
+    return lambda: subprocess.run(line, cwd=folder, stdout=quiet, stderr=quiet, check=True)
 
 
 def reader(folder: Path, work: str) -> Callable[[], object]:
-    """Return a call that only reads the command's file, in this process."""
+    """Return a call that only reads the command's file; for a small one, that only starts up."""
+    if work == "predict small csv":
+        line = [sys.executable, "-c", "import numpy, pandas, duckdb"]
+        return lambda: subprocess.run(line, check=True)
     path = str(folder / WORK[work].split()[1])
     if path.endswith(".svm"):
         return lambda: load_svmlight_file(path)

@@ -1,13 +1,10 @@
-"""Whole commands on large files, as a ratio to a plain reader or to the last release.
+"""Whole commands on large files, as a ratio to a plain reader.
 
 python -m asv_benchmarks.studies.files
-
-STRUCTPERF_RELEASED names a built checkout of the last release; without it, that row is left out.
 """
 
 from __future__ import annotations
 
-import os
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -22,7 +19,8 @@ _ROWS = [
     ("fit svmlight", "`fit`, SVM-light, 10⁵ × 50", "`load_svmlight_file`"),
     ("fit csv", "`fit`, CSV of 10⁶ rows, 16 numbers and 4 categories", _DUCKDB),
     ("predict csv", "`predict`, the same file", _DUCKDB),
-    ("evaluate csv", "`evaluate`, the same file", _DUCKDB),
+    ("predict small csv", "`predict`, 100 of those rows", "`import numpy, pandas, duckdb`"),
+    ("evaluate csv", "`evaluate`, the 10⁶ rows", _DUCKDB),
 ]
 
 
@@ -33,11 +31,6 @@ def main() -> None:
             (title, peer, *best_times(command(folder, work), reader(folder, work), repeat=3))
             for work, title, peer in _ROWS
         ]
-        if released := os.environ.get("STRUCTPERF_RELEASED"):
-            both = (command(folder, "fit wide csv", package) for package in (None, released))
-            times.append(
-                ("`fit`, CSV of 30 × 8,000", "release 0.1.0", *best_times(*both, repeat=2))
-            )
     publish(
         "speed.md",
         "files",

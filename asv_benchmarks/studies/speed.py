@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import os
-import pickle
-import subprocess
-import sys
+import tempfile
 import warnings
 from collections.abc import Iterator
 from functools import partial
@@ -14,7 +11,8 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from lightgbm import LGBMRanker
+import pandas as pd
+from lightgbm import LGBMClassifier, LGBMRanker
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, roc_auc_score
@@ -24,21 +22,27 @@ from threadpoolctl import threadpool_limits
 
 from asv_benchmarks.benchmarks.common import (
     best_times,
+    curved_problem,
     loss_for,
     peak_bytes,
     scored_list,
     short_queries,
     standard_problem,
 )
-from asv_benchmarks.studies.common import ROOT, available, datasets, publish
+from asv_benchmarks.studies.common import available, datasets, publish
 from structperf import (
     ConfusionLoss,
+    PlugInClassifier,
     RankingLoss,
+    StructGAM,
     StructRanker,
+    StructScorecard,
     StructSVC,
     available_losses,
     get_loss,
+    load,
     metrics,
+    save,
 )
 from structperf._typing import Bools, Matrix
 
@@ -152,21 +156,27 @@ def queries() -> Rows:
     model, boosted = StructRanker(), LGBMRanker(verbose=-1)
     fits = partial(model.fit, X, y, qid), partial(boosted.fit, X, y, group=np.bincount(qid))
     yield ["`StructRanker().fit`", "`LGBMRanker().fit`", ratio(*fits, repeat=3)]
-    if released := os.environ.get("STRUCTPERF_RELEASED"):
-        ours, theirs = (seconds_to_score(folder) for folder in (ROOT, released))
-        yield ["`score`", "the last release", f"{ours / theirs:.4f}"]
 
 
-def seconds_to_score(checkout: Path | str) -> float:
-    """Return the time that a built checkout takes to score the short queries."""
-    script = (
-        "import pickle, sys, timeit, structperf\n"
-        "X, y, qid = pickle.load(sys.stdin.buffer)\n"
-        "model = structperf.StructRanker().fit(X[:300], y[:300], qid[:300])\n"
-        "print(timeit.timeit(lambda: model.score(X, y, qid), number=1))"
+def one_row() -> Rows:
+    yield ["loaded model", "one row of 30 columns, over `LGBMClassifier.predict_proba`"]
+    values, y = curved_problem(5000)
+    numbers = pd.DataFrame(values[:, :30]).add_prefix("x")
+    table = numbers.assign(
+        **{name: pd.cut(numbers[name], 6).astype(str) for name in numbers.columns[-5:]}
     )
-    data = pickle.dumps(short_queries(10**5))
-    return float(subprocess.check_output([sys.executable, "-c", script], input=data, cwd=checkout))
+    table = table.astype(dict.fromkeys(table.columns[-5:], "category"))
+    models = {
+        "`StructGAM`": (StructGAM(), table),
+        "`StructScorecard`": (StructScorecard(), table),
+        "`StructSVC`": (StructSVC(), numbers),
+        "`PlugInClassifier`": (PlugInClassifier(), numbers),
+    }
+    for label, (model, X) in models.items():
+        with tempfile.TemporaryDirectory() as folder:
+            save(model.fit(X, y), path := Path(folder, "model.json"))
+            ours, theirs = load(path).predict, LGBMClassifier(verbose=-1).fit(X, y).predict_proba
+        yield [label, ratio(partial(ours, X[:1]), partial(theirs, X[:1]), repeat=200)]
 
 
 def scoring() -> Rows:
@@ -213,7 +223,7 @@ def calls() -> Rows:
 
 
 def main() -> None:
-    studies = oracles, plugins, iterations, fits, wide, queries, scoring, scaling, calls
+    studies = oracles, plugins, iterations, fits, wide, queries, one_row, scoring, scaling, calls
     tables = {f.__name__: f for f in studies}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(tables))

@@ -33,7 +33,7 @@ _NUMBER, _UNUSED = Field(""), Field("", "ignored")
 def schema_of(estimator: Any) -> Schema:
     """Return the columns that a fitted estimator or pipeline takes."""
     if "model_" in vars(estimator) and wrapped(estimator) is None:
-        return estimator.model_.schema  # type: ignore[no-any-return]
+        return estimator.model_.schema
     inputs, names = _inputs(estimator), column_names(estimator)
     if all(field is _NUMBER for field in inputs):
         return Schema.numeric(len(inputs), names)

@@ -44,9 +44,9 @@ class _Foreign:
                     .rename(dict(zip(found, schema.names, strict=True)))
                     .to_native()
                 )
-        elif len(shape := getattr(X, "shape", ())) != 2 or self.width == 0:
+        elif len(getattr(X, "shape", ())) != 2 or self.width == 0:
             return X
-        elif shape[1] != len(schema):
+        elif X.shape[1] != len(schema):
             schema.read(X)  # which says so
         if check and schema.reference.places:
             schema.read(X)
@@ -128,7 +128,7 @@ class Transformed(_Foreign):
     def _features(self, batch: Batch) -> Batch:
         if self not in batch.known:
             batch.known[self] = self.model.batch(self.estimator.transform(self._input(batch)))
-        return batch.known[self]  # type: ignore[no-any-return]
+        return batch.known[self]
 
 
 def _as_table(columns: Columns) -> Matrix:
@@ -140,8 +140,8 @@ def _as_table(columns: Columns) -> Matrix:
     for j, field in enumerate(schema.fields):
         values = columns[j]
         if isinstance(values, Codes):
-            values = np.append(values.distinct, "" if field.kind == "text" else None)[values.codes]
-            values = np.where(pd.isna(values), np.nan, values)
+            missing = "" if field.kind == "text" else np.nan
+            values = np.array([*values.distinct, missing], dtype=object)[values.codes]
         elif field.kind == "date":
             values = pd.to_datetime(values, unit="s")
         table[field.name] = values

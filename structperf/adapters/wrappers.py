@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -36,7 +38,7 @@ def opened(outer: Model, inner: Model) -> Model:
         is_plain &= outer.task == "binary" or other.odds_factor is None
         if is_plain and own is not None and outer.rule is not None and outer.rule.probabilities:
             factors = [c.odds_factor for c in (own, other) if c.odds_factor is not None]
-            factor = np.prod(factors, axis=0) if factors else None
+            factor = reduce(mul, factors) if factors else None
             other = replace(other, odds_factor=factor, floor=max(own.floor, other.floor))
             outer = replace(outer, calibration=other)
         else:
@@ -118,20 +120,21 @@ def stacked(models: Sequence[Model | bool], task: Any, labels: Any) -> Model:
 def _with_outputs(inner: Model, outer: Model, outputs: int | Indices, probabilities: bool) -> Model:
     """Return the inner model with the outer one's outputs, which are for its own labels."""
     assert inner.labels is not None and outer.labels is not None
+    own, labels = inner.labels.tolist(), outer.labels.tolist()
     if inner.task == "binary":
-        is_reversed = inner.labels[1] != outer.labels[1]
+        is_reversed = own[1] != labels[1]
         inner = mirrored(inner) if is_reversed else inner
         return inner if isinstance(outputs, int) else _as_two_outputs(inner, probabilities)
     if isinstance(outputs, int):  # two classes with a score each
-        wanted = int(inner.labels[1] == outer.labels[1])
+        wanted = int(own[1] == labels[1])
         if probabilities and inner.calibration is not None:
             chances = calibrated(inner.calibration, _readable(inner).sum.outputs())
             inner = _of_formulas(inner, [chances[wanted]])
             return replace(inner, calibration=Calibration("identity"))
         return _mixed(inner, np.array([[-1.0], [1.0]]) * (2 * wanted - 1), None)
-    if inner.task == "labels" or np.array_equal(inner.labels, outer.labels):
+    if inner.task == "labels" or own == labels:
         return inner
-    order = [inner.labels.tolist().index(label) for label in outer.labels.tolist()]
+    order = list(map(own.index, labels))
     calibration: Any = inner.calibration
     if calibration is not None:
         by_output = {n: getattr(calibration, n) for n in ("slope", "offset", "odds_factor")}
