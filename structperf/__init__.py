@@ -4,14 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from structperf import _moved  # noqa: F401
-from structperf.losses import ConfusionLoss, Loss, MatrixLoss, PayoffLoss, RankingLoss
-from structperf.losses.registry import (
-    available_losses,
-    available_measures,
-    get_loss,
-    get_measure,
-    register_loss,
-)
 
 if TYPE_CHECKING:
     from structperf.data.transformer import TablePreprocessor
@@ -25,6 +17,14 @@ if TYPE_CHECKING:
     from structperf.estimators.scorecard import StructScorecard
     from structperf.estimators.svc import StructSVC
     from structperf.estimators.svc_cv import StructSVCCV
+    from structperf.losses import ConfusionLoss, Loss, MatrixLoss, PayoffLoss, RankingLoss
+    from structperf.losses.registry import (
+        available_losses,
+        available_measures,
+        get_loss,
+        get_measure,
+        register_loss,
+    )
     from structperf.registry import (
         available_solvers,
         available_surrogates,
@@ -70,11 +70,12 @@ __all__ = [
     "save",
 ]
 
-# These import scikit-learn, which takes a second; `structperf --help` should not wait for it.
+# Each name is imported on first use, so that a command waits only for what it needs.
 _SUBMODULES = (
     "baselines",
     "constraints",
     "export",
+    "losses",
     "metrics",
     "objectives",
     "plot",
@@ -83,6 +84,9 @@ _SUBMODULES = (
     "testing",
 )
 _HOMES = {
+    **dict.fromkeys(("ConfusionLoss", "Loss", "MatrixLoss", "PayoffLoss", "RankingLoss"), "losses"),
+    **dict.fromkeys(("available_losses", "available_measures", "register_loss"), "losses.registry"),
+    **dict.fromkeys(("get_loss", "get_measure"), "losses.registry"),
     "CalibratedRanker": "estimators.conversions",
     "ERMClassifier": "estimators.erm",
     "PlugInClassifier": "estimators.plugin",

@@ -46,13 +46,16 @@ class RemoteTable:
     def n_rows(self) -> int:
         return sum(self.sizes.values())
 
-    def fit_encoding(self, scale: bool, report: Report) -> Encoding:
-        """Describe the table with one task a column, which reads that column of all the files."""
+    def fit_encoding(self, scale: bool, report: Report, fills: bool = True) -> Encoding:
+        """Describe the table with one task a column, which reads that column of all the files.
+
+        Without ``fills``, nothing is said of empty cells, for a method that takes them as they are.
+        """
         fit = dask.delayed(_fit_column)
         typing = dask.delayed(self.typing, traverse=False)
         parts = []
         for part, marks, remarks in dask.compute(
-            *(fit(self.source, name, typing, scale) for name in self.names)
+            *(fit(self.source, name, typing, scale, fills) for name in self.names)
         ):
             self.marks.update({name: mark for name, mark in marks.items() if mark})
             parts += [] if part is None else [part]
@@ -84,7 +87,7 @@ class RemoteTable:
 
 
 def _fit_column(
-    source: Source, name: str, typing: Typing, scale: bool
+    source: Source, name: str, typing: Typing, scale: bool, fills: bool
 ) -> tuple[Encoding | None, dict[str, str | None], list[str]]:
     """Return a column's encoding, its decimal mark if it is text, and the remarks on it."""
     remarks: list[str] = []
@@ -93,7 +96,7 @@ def _fit_column(
     if not len(columns := typing.read(raw, None, remarks.append)):
         return None, {}, remarks
     encoding = Encoding.fit(columns, scale)
-    return encoding, table.marks, [*remarks, *encoding.remarks(columns)]
+    return encoding, table.marks, [*remarks, *(encoding.remarks(columns) if fills else ())]
 
 
 def _features(

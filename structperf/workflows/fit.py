@@ -154,7 +154,7 @@ def _features(
         return step.encoding_.schema, step, X
     if data.schema is not None:
         return data.schema, None, data.X
-    schema = data.X.fit_encoding(False, note).schema
+    schema = data.X.fit_encoding(False, note, fills=False).schema
     return schema, None, data.X.frame(schema)
 
 
