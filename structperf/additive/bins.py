@@ -2,48 +2,84 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from structperf._typing import Array, Bools, Floats, Indices
 from structperf.additive.edges import shortest_decimals
+from structperf.additive.likelihood import Likelihood
 from structperf.additive.lookups import PAIR_SIDE
-from structperf.model.columns import Codes, Column
+from structperf.losses.target import Target
+from structperf.model.columns import Codes, Column, Columns
+from structperf.model.expressions import Value, places_of
+from structperf.model.fields import Field
 from structperf.model.terms import Axis
 
-MOST_SLOTS = 256  # so that a slot is one byte
-
+# So that a slot is one byte, or two in a table with a column of many levels.
+_MAX_SLOTS, _MAX_LEVELS = 1 << 8, (1 << 16) - 2
 # A value with this many rows can have an effect of its own, if it stands out from those near it.
-_ROWS_OF_A_SPIKE, _MOST_SPIKES = 5, 64
+_ROWS_OF_A_SPIKE, _MAX_SPIKES = 5, 64
 # The parts of a value's rank. Quantiles of the rows alone would spend a column that is mostly 0 on
 # that one value, so those of the distinct values count too. So does the value itself, as the
 # outermost rows are few but far apart, and often the ones that matter.
 _BY_ROWS, _BY_DISTINCT, _BY_VALUE = 0.6, 0.4, 0.15
+_MIN_OBSERVATIONS = 2  # of a level that is named
+
+
+class RowWeights(NamedTuple):
+    """What each row counts for when bins are placed.
+
+    Under ``balanced`` the classes count equally, so that a rare class in a tail gets as many bins
+    as the bulk of the rows. ``evidence`` is in independent rows. ``observations`` is how many the
+    row stands for: a fraction if it is a copy, and more than 1 in a table of counts.
+    """
+
+    balanced: Floats
+    evidence: Floats
+    observations: Floats
+    subjects: Indices | None = None
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, target: Target) -> RowWeights:
+        observations = np.sign(likelihood.weight)
+        if (each := target.observation_weight) is not None:
+            observations *= target.weight_or_ones / np.where(each > 0, each, 1)
+        return cls(likelihood.balanced(), likelihood.weight, observations, target.subjects)
 
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """A column's bins, which are the slots of ``axis``.
+    """The slots of ``axis``. The first ``rank.size`` are in order, and the others are levels.
 
     Attributes
     ----------
+    place : int
+        Which line of the binned rows holds them.
     mass : ndarray
         The share of the rows in each slot, the classes counting equally.
+    counts : ndarray
+        The independent rows in each slot.
     points : ndarray
-        For numbers, a value from the middle of each bin.
+        A value from the middle of each ordered slot.
     rank : ndarray
-        For numbers, each bin's place from 0 to 1 on the scale on which shapes are smooth.
+        Each ordered slot's place from 0 to 1 on the scale on which shapes are smooth.
     spikes : ndarray of bool
-        For numbers, the bins that are one value shared by many rows.
+        The ordered slots that are one value shared by many rows.
+    sign : int
+        The direction in which terms must be monotone over the ordered slots, or 0.
     """
 
+    place: int
     axis: Axis
     mass: Floats
+    counts: Floats
     points: Floats
     rank: Floats
     spikes: Bools
+    sign: int = 0
 
     @property
     def varies(self) -> bool:
@@ -51,74 +87,121 @@ class Bins:
         return bool(np.count_nonzero(self.mass) > 1)
 
     @cached_property
-    def coarse(self) -> tuple[Bins, Array]:
-        """The fewer bins that a pair tells apart, and which of them each slot falls into."""
-        axis = self.axis
-        if axis.edges is None:
-            assert axis.categories is not None
-            kept = np.sort(np.argsort(-self.mass[:-2], kind="stable")[: PAIR_SIDE - 2])
-            merged = np.full(axis.size, kept.size)
-            merged[kept], merged[-1] = np.arange(kept.size), kept.size + 1
-            axis, kept = Axis(axis.column, categories=axis.categories[kept]), kept[:0]
-        else:
-            kept = spaced(self.rank, PAIR_SIDE - 1)
-            last = _last_before_halfway(self.rank, kept)
-            merged = np.append(np.searchsorted(last, np.arange(self.rank.size)), kept.size)
-            axis = Axis(axis.column, edges=axis.edges[last])
-        mass: Array = np.bincount(merged, self.mass)
-        return Bins(axis, mass, self.points[kept], self.rank[kept], self.spikes[kept]), merged
+    def columns(self) -> tuple[int, ...]:
+        """The places in X of the columns that are read."""
+        return places_of([self.axis.value])
+
+    @cached_property
+    def coarse(self) -> tuple[Indices, Floats]:
+        """Each slot's place among the few that a pair tells apart, and the ordered ones' ranks."""
+        n_ordered, slots = self.rank.size, np.arange(self.mass.size)
+        shared = slots[-2 if self.axis.edges is None else -1]  # by the rare levels
+        levels = slots[n_ordered:shared]
+        most = PAIR_SIDE // 4 if n_ordered else PAIR_SIDE - 2
+        levels = levels[np.argsort(-self.mass[levels].round(12), kind="stable")[:most]]
+        levels = np.append(np.sort(levels), slots[shared:])
+        kept = spaced(self.rank, PAIR_SIDE - levels.size)
+        merged = np.full(slots.size, kept.size + np.searchsorted(levels, shared))
+        merged[levels] = kept.size + np.arange(levels.size)
+        last = _last_before_halfway(self.rank, kept)
+        merged[:n_ordered] = np.searchsorted(last, slots[:n_ordered])
+        return merged, self.rank[kept]
+
+    def merged(self, groups: Indices) -> tuple[Axis, Indices]:
+        """Return the least axis that tells these groups of slots apart, and each slot's on it."""
+        axis, kept = self.axis, np.ones(groups.size, dtype=bool)
+        if axis.edges is not None:
+            kept[1 : self.rank.size] = cuts = np.diff(groups[: self.rank.size]) != 0
+            return replace(axis, edges=axis.edges[cuts]), np.cumsum(kept) - 1
+        assert axis.categories is not None
+        kept[:-2] = (groups[:-2] != groups[-2]) | bool(self.rank.size)
+        slots = np.cumsum(kept) - 1
+        return replace(axis, categories=axis.categories[kept[:-2]]), np.where(
+            kept, slots, slots[-2]
+        )
 
 
-def find_bins(j: int, values: Column, weight: Floats, balanced: Floats) -> Bins:
-    """Return the bins of column ``j``, from rows with these weights, which are above 0.
-
-    Under the weights ``balanced`` the classes count equally, so that a rare class in a tail gets
-    as many bins as the bulk of the rows.
-    """
-    if isinstance(values, Codes):
-        counts = np.bincount(values.codes + 1, weight, values.distinct.size + 1)[1:]
-        names = [(isinstance(name, str), name) for name in values.distinct]
-        by_name = np.array(sorted(range(len(names)), key=names.__getitem__), dtype=np.intp)
-        kept = np.argsort(-counts[by_name], kind="stable")[: MOST_SLOTS - 2]
-        axis = Axis(j, categories=values.distinct[by_name[np.sort(kept)]])
-        points, rank, spikes = np.empty(0), np.empty(0), np.empty(0, dtype=bool)
-    else:
-        edges, points, rank, spikes = _cut_numbers(values, weight, balanced)
-        axis = Axis(j, edges=edges)
-    mass = np.bincount(axis.locate(values), balanced, axis.size)
-    return Bins(axis, mass / mass.sum(), points, rank, spikes)
+def bin_column(j: int, columns: Columns, weights: RowWeights) -> Bins:
+    """Return the bins of the column at place ``j``."""
+    field, values = columns.schema.fields[j], columns[j]
+    if not field.is_coded:
+        return bin_numbers(j, j, values, weights, field.special_values)
+    if field.ordered:
+        axis = Axis(j, categories=np.array(field.categories, dtype=object))
+        slots = axis.locate(values)
+        mass, counts = (np.bincount(slots, weight, axis.size)[:-2] for weight in weights[:2])
+        if np.count_nonzero(mass) > 1:
+            points = np.arange(float(mass.size))
+            return _bins(j, axis, values, weights, points, _rank(points, mass), _spikes(counts))
+    axis = Axis(j, categories=_levels(field, values, weights))
+    return _bins(j, axis, values, weights, np.empty(0), np.empty(0), np.empty(0, dtype=bool))
 
 
-def _cut_numbers(
-    values: Floats, weight: Floats, balanced: Floats
-) -> tuple[Floats, Floats, Floats, Bools]:
-    finite = np.isfinite(values)
-    distinct, which = np.unique(values[finite], return_inverse=True)
+def bin_numbers(
+    place: int,
+    column: int | Value,
+    values: Floats,
+    weights: RowWeights,
+    special_values: tuple[float, ...] = (),
+) -> Bins:
+    """Return the bins of some numbers, from rows whose weights are above 0."""
+    plain = np.isfinite(values) & ~np.isin(values, special_values)
+    distinct, which = np.unique(values[plain], return_inverse=True)
     if distinct.size < 2:
-        return np.empty(0), np.zeros(1), np.zeros(1), np.zeros(1, dtype=bool)
-    counts, mass = np.bincount(which, weight[finite]), np.bincount(which, balanced[finite])
-    far = distinct.size // 1000  # values at each end that may be wild
-    rank = unit(
+        axis = Axis(column, np.empty(0), special_values=special_values)
+        return _bins(place, axis, values, weights, np.zeros(1), np.zeros(1), np.zeros(1, bool))
+    mass, counts = (np.bincount(which, weight[plain]) for weight in weights[:2])
+    rank, spikes, kept = _rank(distinct, mass), _spikes(counts), np.arange(distinct.size)
+    if distinct.size > (most := _MAX_SLOTS - 1 - len(special_values)):
+        kept = with_neighbours(spikes)
+        kept = np.union1d(kept, spaced(rank, max(most - kept.size, PAIR_SIDE)))
+    last = _last_before_halfway(rank, kept)
+    edges = shortest_decimals(distinct[last], distinct[last + 1])
+    axis = Axis(column, edges, special_values=special_values)
+    return _bins(place, axis, values, weights, distinct[kept], rank[kept], spikes[kept])
+
+
+def _levels(field: Field, values: Codes, weights: RowWeights) -> Array:
+    """Return the categories that get a slot.
+
+    Those of one observation or one subject are pooled with the unseen. They then say what a new
+    level is worth, and an identifier leaves no trace.
+    """
+    size = len(field.categories) + 2
+    slots = values.slots(field.categories)
+    counts = np.bincount(slots, weights.observations, size).round(9)
+    if weights.subjects is not None:
+        seen = np.unique((weights.subjects * size + slots)[weights.observations > 0])
+        counts = np.minimum(counts, np.bincount(seen % size, minlength=size))
+    kept = np.argsort(-counts[:-2], kind="stable")[:_MAX_LEVELS]
+    return np.array(field.categories, dtype=object)[
+        np.sort(kept[counts[kept] >= _MIN_OBSERVATIONS])
+    ]
+
+
+def _bins(place: int, axis: Axis, values: Column, weights: RowWeights, *ordered: Any) -> Bins:
+    slots = axis.locate(values)
+    mass, counts = (np.bincount(slots, weight, axis.size) for weight in weights[:2])
+    return Bins(place, axis, mass / mass.sum(), counts, *ordered)
+
+
+def _rank(distinct: Floats, mass: Floats) -> Floats:
+    far = distinct.size // 1000  # values at each end that may be outliers
+    return unit(
         _BY_ROWS * unit(np.cumsum(mass) - mass / 2)
         + _BY_DISTINCT * np.linspace(0, 1, distinct.size)
         + _BY_VALUE * unit(np.clip(distinct, distinct[far], distinct[-1 - far]))
     )
-    spikes, kept = _spikes(counts), np.arange(distinct.size)
-    if distinct.size >= MOST_SLOTS:
-        kept = with_neighbours(spikes)
-        kept = np.union1d(kept, spaced(rank, MOST_SLOTS - 1 - kept.size))
-    last = _last_before_halfway(rank, kept)
-    edges = shortest_decimals(distinct[last], distinct[last + 1])
-    return edges, distinct[kept], rank[kept], spikes[kept]
 
 
-def _spikes(counts: Array) -> Bools:
+def _spikes(counts: Floats) -> Bools:
     """Mark values with far more rows than their neighbours, or all common ones if they are few."""
+    counts = counts.round(9)
     spikes = counts >= _ROWS_OF_A_SPIKE
-    if counts.size > MOST_SLOTS // 2:
+    if counts.size > _MAX_SLOTS // 2:
         around = np.pad(counts, 1, mode="reflect")
         spikes &= counts > _ROWS_OF_A_SPIKE * (np.maximum(around[:-2], around[2:]) + 1)
-    spikes[np.argsort(-counts * spikes, kind="stable")[_MOST_SPIKES:]] = False
+    spikes[np.argsort(-counts * spikes, kind="stable")[_MAX_SPIKES:]] = False
     return spikes
 
 
@@ -131,7 +214,7 @@ def spaced(rank: Floats, count: int) -> Indices:
     """Return at most ``count`` places, evenly spaced in rank, the ends included."""
     if rank.size <= count:
         return np.arange(rank.size)
-    # No gap may swallow several of the marks, or a value with many rows would waste them.
+    # Cap the gaps, so that a frequent value takes one knot.
     gaps = np.diff(rank)
     for _ in range(4):
         gaps = np.minimum(gaps, gaps.sum() / (count - 1))

@@ -11,9 +11,8 @@ import numpy as np
 from scipy import linalg, sparse
 
 from structperf._typing import Bools, Floats, Indices
-from structperf.additive.backfit import Draft, posterior
-from structperf.additive.bases import Basis
-from structperf.additive.lookups import PAIR_SIDE
+from structperf.additive.backfit import Component
+from structperf.additive.bases import Basis, ManyLevels, posterior
 from structperf.additive.rows import BinnedRows
 from structperf.losses.queries import Queries
 from structperf.losses.target import Target
@@ -21,7 +20,7 @@ from structperf.solvers.block import Block
 from structperf.solvers.whitening import Preconditioner
 
 # A direction in which the rows say less than this, against the prior's 1, would stay at about 0.
-_FAINT = 0.01
+_MIN_EIGENVALUE = 0.01
 
 
 class TermBlock(Block):
@@ -30,38 +29,40 @@ class TermBlock(Block):
     The functions are scaled so that ½‖w‖² is the terms' roughness. A product costs one look-up for
     each row and term, however many functions there are.
 
-    ``h`` is each row's curvature in the fit of the ``drafts``, which have one output or many.
+    ``h`` is each row's curvature in the fit of the ``components``, which have one output or many.
 
     Attributes
     ----------
     start : ndarray of shape (outputs, functions)
-        The drafts' weights.
+        The components' weights.
     bounded : ndarray of bool
         Whether each weight must not be below 0.
     """
 
     def __init__(
-        self, rows: BinnedRows, drafts: Sequence[Draft], target: Target, h: Floats
+        self, rows: BinnedRows, components: Sequence[Component], target: Target, h: Floats
     ) -> None:
         self.rows, self.n_threads, self.is_sparse = rows, rows.n_threads, False
         self.y, self.weight, self.queries = target.y, target.weight, target.queries
-        self.layout = rows.layout([draft.basis.columns for draft in drafts])
+        self.layout = rows.layout([term.basis.places for term in components])
         self.cells = [slice(start, stop) for *_, start, stop in self.layout]
         by_cell, self._total = rows.sums(self.layout, h), float(h.sum())
-        terms = [_Scaled(d, by_cell[cells]) for d, cells in zip(drafts, self.cells, strict=True)]
+        terms = [
+            _Scaled(d, by_cell[cells]) for d, cells in zip(components, self.cells, strict=True)
+        ]
 
         self.bases, self._tables = [t.basis for t in terms], _Tables([t.basis for t in terms])
         self.start = np.hstack([t.weights for t in terms] or [np.empty((1, 0))])
         self.bounded = np.concatenate([np.empty(0, dtype=bool), *(b.bounded for b in self.bases)])
         self._means = np.concatenate([np.empty(0), *(t.means for t in terms)])
-        self._diagonal = np.concatenate([np.empty(0), *(t.hessian.diagonal() for t in terms)])
+        self._diagonal = np.concatenate([np.empty(0), *(t.diagonal for t in terms)])
         parts = pairwise(np.cumsum([0, *(t.means.size for t in terms)]))
         self._hessians = [
             (slice(*part), t.hessian)
             for part, t in zip(parts, terms, strict=True)
             if t.basis.bounded.any()
         ]
-        self._freedom = sum(t.freedom for t in terms)
+        self._dof = sum(t.dof for t in terms)
 
     @property
     def n_columns(self) -> int:
@@ -69,7 +70,7 @@ class TermBlock(Block):
 
     @property
     def n_parameters(self) -> float:
-        return self._freedom
+        return self._dof
 
     @property
     def n_dense_values(self) -> int:
@@ -97,6 +98,17 @@ class TermBlock(Block):
     def runs(self) -> list[Block]:
         return [self]
 
+    def on(self, rows: BinnedRows, target: Target) -> TermBlock:
+        """Return the same functions on other rows."""
+        other = copy.copy(self)
+        other.rows, other.y, other.weight, other.queries = (
+            rows,
+            target.y,
+            target.weight,
+            target.queries,
+        )
+        return other
+
     def take(self, rows: Indices) -> TermBlock:
         part = copy.copy(self)
         part.rows, part.y = self.rows.take(rows), self.y[rows]
@@ -106,56 +118,53 @@ class TermBlock(Block):
 
 
 class _Scaled:
-    """A draft in functions whose weights have the prior variance 1.
+    """A term in functions whose weights have the prior variance 1.
 
-    Unless it has bounds, it is turned to the axes of its Hessian, which leaves ½‖w‖² as it is, and
+    Unless it has bounds, it is rotated to the axes of its Hessian, which leaves ½‖w‖² as it is, and
     keeps those that the rows can settle: often a tenth of them.
     """
 
-    def __init__(self, draft: Draft, h: Floats) -> None:
-        basis, scale = draft.basis, np.sqrt(draft.prior)
-        hessian, means = basis.curvature(h)
+    def __init__(self, term: Component, h: Floats) -> None:
+        basis, scale = term.basis, np.sqrt(term.prior)
+        if isinstance(basis, ManyLevels):
+            means = basis.totals(h) / h.sum()
+            self.diagonal = h.sum() * means * (1 - means) * term.prior
+            self.dof = float(np.sum(self.diagonal / (1 + self.diagonal)))
+            self.basis = replace(basis, functions=basis.functions * scale)
+            self.weights, self.means = term.weights / scale, means * scale
+            return
+        hessian, means = basis.hessian(h)
         hessian *= np.outer(scale, scale)
-        values, turn = linalg.eigh(hessian, subset_by_value=(_FAINT, np.inf), check_finite=False)
-        self.freedom = float(np.sum(values / (1 + values)))
+        values, rotation = linalg.eigh(
+            hessian, subset_by_value=(_MIN_EIGENVALUE, np.inf), check_finite=False
+        )
+        self.dof = float(np.sum(values / (1 + values)))
         if basis.bounded.any():
-            turn = np.eye(scale.size)
+            rotation = np.eye(scale.size)
         else:
             hessian, kept = np.diag(values), slice(values.size)
             basis = replace(basis, family=basis.family[kept], bounded=basis.bounded[kept])
-        self.basis = replace(basis, functions=basis.functions * scale @ turn)
-        self.weights, self.means = draft.weights / scale @ turn, means * scale @ turn
-        self.hessian = hessian
+        self.basis = replace(basis, functions=basis.functions * scale @ rotation)
+        self.weights, self.means = term.weights / scale @ rotation, means * scale @ rotation
+        self.hessian, self.diagonal = hessian, hessian.diagonal()
 
 
 class _Tables:
-    """``Basis.table`` and ``Basis.totals`` of all terms at once. The shapes come first."""
+    """``Basis.table`` and ``Basis.totals`` of all terms at once."""
 
     def __init__(self, bases: list[Basis]) -> None:
-        blocks = [basis.functions for basis in bases if not basis.sides]
-        pairs = [basis for basis in bases if basis.sides]
-        self.split = sum(map(len, blocks))
-        # Each pair's knots are padded to one size, so that all pairs are one stack of matrices.
-        m, n = (max((pair.sides[i].shape[1] for pair in pairs), default=1) for i in (0, 1))
-        self.a, self.b = (np.zeros((len(pairs), PAIR_SIDE, size)) for size in (m, n))
-        for a, b, pair in zip(self.a, self.b, pairs, strict=True):
-            (p, q), count = (side.shape[1] for side in pair.sides), pair.functions.shape[1]
-            a[:, :p], b[:, :q] = pair.sides
-            padded = np.zeros((m, n, count))
-            padded[:p, :q] = pair.functions.reshape(p, q, count)
-            blocks.append(padded.reshape(m * n, count))
-        empty = sparse.csc_array((0, 0))
-        self.functions = sparse.block_diag([empty, *map(sparse.coo_array, blocks)], format="csc")
+        blocks = [sparse.coo_array(basis.functions) for basis in bases]
+        self.functions = sparse.block_diag([sparse.coo_array((0, 0)), *blocks], format="csc")
         self.transposed = self.functions.T
+        starts = np.cumsum([0, *(block.shape[0] for block in blocks)])
+        cells = (start + basis.cells for start, basis in zip(starts, bases, strict=False))
+        self.cells = np.concatenate([np.empty(0, dtype=np.intp), *cells])
 
     def of(self, w: Floats) -> Floats:
-        values = self.functions @ w
-        at_knots = values[self.split :].reshape(-1, self.a.shape[2], self.b.shape[2])
-        return np.append(values[: self.split], self.a @ at_knots @ self.b.mT)
+        return np.asarray((self.functions @ w)[self.cells])
 
-    def totals(self, by_cell: Floats) -> Floats:
-        at_knots = self.a.mT @ by_cell[self.split :].reshape(-1, PAIR_SIDE, PAIR_SIDE) @ self.b
-        return np.asarray(self.transposed @ np.append(by_cell[: self.split], at_knots))
+    def totals(self, sums: Floats) -> Floats:
+        return np.asarray(self.transposed @ np.bincount(self.cells, sums, self.functions.shape[0]))
 
 
 class _ByTerm(Preconditioner):
@@ -185,5 +194,5 @@ class _ByTerm(Preconditioner):
         if known is None or known[0] != key:
             hessian = self.hessians[t][1]
             prior = np.ones(len(hessian)) if free is None else free.astype(np.float64)
-            known = self._inverses[t] = key, posterior(hessian, prior)
+            known = self._inverses[t] = key, posterior(hessian, prior)[0]
         return known[1]

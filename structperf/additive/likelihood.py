@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,40 +14,46 @@ from structperf.losses.target import Target
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """Targets from 0 to 1, of shape (outputs, rows), with the rows' weights.
+    """Targets from 0 to 1, of shape (outputs, rows), and the independent rows that each is worth.
 
-    If ``exclusive``, the outputs are classes and share a softmax. Otherwise each is on its own.
-    With ``groups``, each group of rows has an intercept of its own, so only orders within it count.
+    ``offset`` takes each output's log-odds from these weights to the rows' own. If ``exclusive``,
+    the outputs are classes and share a softmax. Otherwise each is on its own. With ``queries``,
+    each query has an intercept of its own, so only orders within it count.
     """
 
     targets: Array
     weight: Floats
+    offset: Floats
     exclusive: bool = False
-    groups: Indices | None = None
+    queries: Indices | None = None
 
     @classmethod
     def of(cls, target: Target) -> Likelihood:
         """Return the likelihood of two or more classes, labels, or grades within queries."""
-        y, weight = target.y, np.ones(target.y.shape[0]) if target.weight is None else target.weight
+        y, weight = target.y, target.evidence
         if target.queries is not None:
-            counted = np.zeros(y.size)
-            counted[target.queries.rows] = 1
+            counted = np.bincount(target.queries.rows, minlength=y.size)
             grades = y[None] - float(y.min())
-            return cls(grades / grades.max(), counted, groups=target.queries.codes)
+            return cls(
+                grades / grades.max(), weight * counted, np.zeros(1), False, target.queries.codes
+            )
         if y.ndim == 2:
             dense = sparse.csr_array(y).toarray() if sparse.issparse(y) else y
-            return cls(dense.T.astype(bool, order="C"), weight)
+            return cls(dense.T.astype(bool, order="C"), weight, np.zeros(y.shape[1]))
+        offset = np.zeros(target.n_classes) if target.units is None else np.log(target.units)
         if y.dtype == bool:
-            return cls(y[None], weight)
-        return cls(y == np.arange(target.n_classes)[:, None], weight, exclusive=True)
+            return cls(y[None], weight, np.diff(offset))
+        return cls(y == np.arange(target.n_classes)[:, None], weight, offset - offset.mean(), True)
 
     def take(self, rows: Indices) -> Likelihood:
         """Return the likelihood of some rows."""
-        groups = None if self.groups is None else self.groups[rows]
-        return Likelihood(self.targets[:, rows], self.weight[rows], self.exclusive, groups)
+        queries = None if self.queries is None else self.queries[rows]
+        return replace(
+            self, targets=self.targets[:, rows], weight=self.weight[rows], queries=queries
+        )
 
     def sample(self, size: int) -> Indices:
-        """Return at most about ``size`` rows that count: whole groups, or rare classes first.
+        """Return at most about ``size`` rows that count: whole queries, or rare classes first.
 
         Dropping rows of the common classes moves the intercepts and leaves the shapes as they are.
         """
@@ -56,10 +62,10 @@ class Likelihood:
         if share >= 1:
             return np.flatnonzero(counted)
         rng = np.random.default_rng(0)  # the same data always gives the same model
-        if self.groups is not None:
-            draws = rng.random(self.groups.max() + 1)
-            draws[self.groups[counted.argmax()]] = 0
-            return np.flatnonzero(counted & (draws[self.groups] < share))
+        if self.queries is not None:
+            draws = rng.random(self.queries.max() + 1)
+            draws[self.queries[counted.argmax()]] = 0
+            return np.flatnonzero(counted & (draws[self.queries] < share))
         need = replace(self, weight=counted.astype(np.float64)).balanced()
         return np.flatnonzero(rng.random(need.size) < size * need / need.sum())
 
@@ -76,41 +82,44 @@ class Likelihood:
                 total += side / (side @ self.weight or 1.0)
         return self.weight * total
 
-    def log_odds(self, scores: Floats, k: int) -> Floats:
-        """Return the log-odds of output ``k``."""
+    def log_odds_in_turn(self, scores: Floats) -> Iterator[Floats]:
+        """Yield each output's log-odds. Its scores may be changed before the next is asked for."""
         if not self.exclusive:
-            return scores[k]
-        others = np.delete(scores, k, axis=0)
-        top = others.max(axis=0)
-        return scores[k] - top - np.log(np.exp(others - top).sum(axis=0))
+            yield from scores
+            return
+        top = scores.max(axis=0)
+        later = np.cumsum(np.exp(scores[:0:-1] - top), axis=0)[::-1]
+        earlier = np.full(top.size, 1e-300)
+        for own, rest in zip(scores, [*later, 0.0], strict=True):
+            yield own - top - np.log(earlier + rest)
+            earlier += np.exp(np.minimum(own - top, 500))
 
-    def slopes(self, scores: Floats, k: int) -> tuple[Floats, Floats]:
-        """Return the loss's negated first derivatives, and its second, by output k's scores."""
-        p = 1 / (1 + np.exp(-np.clip(self.log_odds(scores, k), -30, 30)))
-        return self.weight * (self.targets[k] - p), self.weight * p * (1 - p)
+    def derivatives(self, scores: Floats, k: int | None = None) -> tuple[Floats, Floats]:
+        """Return the loss's negated first derivatives by the scores, and its second.
 
-    def group_shifts(self, scores: Floats) -> Floats | float:
-        """Return, for each row, a short Newton step in the intercept of its group."""
-        if self.groups is None:
+        With ``k``, ``scores`` are the log-odds of that output alone.
+        """
+        log_odds = np.array(list(self.log_odds_in_turn(scores))) if k is None else scores
+        p = 1 / (1 + np.exp(-np.clip(log_odds, -30, 30)))
+        targets = self.targets if k is None else self.targets[k]
+        return self.weight * (targets - p), self.weight * p * (1 - p)
+
+    def query_shifts(self, scores: Floats) -> Floats | float:
+        """Return, for each row, a short Newton step in the intercept of its query."""
+        if self.queries is None:
             return 0.0
-        residual, h = (np.bincount(self.groups, v) for v in self.slopes(scores, 0))
-        return np.clip(residual / (h + 1e-9), -1, 1)[self.groups]
+        residual, h = (np.bincount(self.queries, v) for v in self.derivatives(scores[0], 0))
+        return np.clip(residual / (h + 1e-9), -1, 1)[self.queries]
 
     def loss(self, scores: Floats) -> float:
         """Return the sum of the rows' log-losses."""
         if not self.exclusive:
-            return sum(self.along(scores, k)(0.0) for k in range(len(scores)))
+            return sum(self.loss_of_output(own, k) for k, own in enumerate(scores))
         scores = scores - scores.max(axis=0)
         by_row = np.log(np.exp(scores).sum(axis=0)) - (self.targets * scores).sum(axis=0)
         return float(self.weight @ by_row)
 
-    def along(self, scores: Floats, k: int) -> Callable[[Floats | float], float]:
-        """Return the loss, but for a constant, as a function of a change to output k's scores."""
-        log_odds, hits = self.log_odds(scores, k), self.weight * self.targets[k]
-
-        def loss(change: Floats | float) -> float:
-            moved = log_odds + change
-            softplus = np.maximum(moved, 0) + np.log(1 + np.exp(-np.abs(moved)))
-            return float(self.weight @ softplus - hits @ moved)
-
-        return loss
+    def loss_of_output(self, log_odds: Floats, k: int) -> float:
+        """Return the part of the loss that depends on output k, given its log-odds."""
+        softplus = np.maximum(log_odds, 0) + np.log(1 + np.exp(-np.abs(log_odds)))
+        return float(self.weight @ (softplus - self.targets[k] * log_odds))

@@ -5,19 +5,22 @@ column, its second or -1, and where its table starts and stops. The cell of a on
 the bin. That of a pair is ``coarse[a, bin] * PAIR_SIDE + coarse[b, bin]``.
 """
 
-from libc.math cimport INFINITY
-from libc.stdint cimport uint8_t
+from libc.stdint cimport uint8_t, uint16_t
 from libc.string cimport memset
 
 cdef enum:
     SIDE = 32
     CELLS = SIDE * SIDE
 
+ctypedef fused code_t:
+    uint8_t
+    uint16_t
+
 PAIR_SIDE = SIDE
 
 
 def add_scores(
-    const uint8_t[:, ::1] codes,
+    const code_t[:, ::1] codes,
     const uint8_t[:, ::1] coarse,
     const Py_ssize_t[:, ::1] layout,
     const double[::1] tables,
@@ -26,8 +29,8 @@ def add_scores(
 ):
     """Add each term's cell to the scores of the rows from ``start`` on. O(rows × terms)."""
     cdef Py_ssize_t t, i, n = scores_out.shape[0]
-    cdef const uint8_t *a
-    cdef const uint8_t *b
+    cdef const code_t *a
+    cdef const code_t *b
     cdef const uint8_t *coarse_a
     cdef const uint8_t *coarse_b
     cdef const double *table
@@ -49,7 +52,7 @@ def add_scores(
 
 
 def add_sums(
-    const uint8_t[:, ::1] codes,
+    const code_t[:, ::1] codes,
     const uint8_t[:, ::1] coarse,
     const Py_ssize_t[:, ::1] layout,
     const double[::1] values,
@@ -58,8 +61,8 @@ def add_sums(
 ):
     """Add the values of the rows from ``start`` on to their cell of each term. O(rows × terms)."""
     cdef Py_ssize_t t, i, lane, size, n = values.shape[0]
-    cdef const uint8_t *a
-    cdef const uint8_t *b
+    cdef const code_t *a
+    cdef const code_t *b
     cdef const uint8_t *coarse_a
     cdef const uint8_t *coarse_b
     cdef double *table
@@ -74,6 +77,10 @@ def add_sums(
         for t in range(layout.shape[0]):
             a, table = &codes[layout[t, 0], start], &tables_out[layout[t, 2]]
             size = layout[t, 3] - layout[t, 2]
+            if layout[t, 1] < 0 and 4 * size > 2 * CELLS:
+                for i in range(n):
+                    table[a[i]] += value[i]
+                continue
             if layout[t, 1] < 0:
                 memset(copies, 0, 4 * size * sizeof(double))
                 for i in range(0, n - 3, 4):
@@ -97,21 +104,3 @@ def add_sums(
                 table[coarse_a[a[n - 1]] * SIDE + coarse_b[b[n - 1]]] += value[n - 1]
             for i in range(size):
                 table[i] += copies[2 * i] + copies[2 * i + 1]
-
-
-def find_slots(const double[::1] edges, const double[::1] values, uint8_t[::1] slots_out):
-    """Count the edges that are below each value. NaN gets one more than infinity does.
-
-    There are at most 254 edges, finite and ascending. Eight steps a value, with no branch.
-    """
-    cdef Py_ssize_t i, slot, step, n_edges = edges.shape[0]
-    cdef double padded[256]
-
-    with nogil:
-        for i in range(256):
-            padded[i] = edges[i] if i < n_edges else INFINITY
-        for i in range(values.shape[0]):
-            slot = 0
-            for step in range(7, -1, -1):
-                slot += <Py_ssize_t>(padded[slot + (1 << step) - 1] < values[i]) << step
-            slots_out[i] = slot if values[i] == values[i] else n_edges + 1

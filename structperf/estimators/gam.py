@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length
 
@@ -29,6 +30,7 @@ from structperf.estimators.outcome import (
 )
 from structperf.estimators.trainer import Fitted, Trainer
 from structperf.losses.base import Measure
+from structperf.losses.checks import check_number
 from structperf.losses.target import Target
 from structperf.model.advice import warn_of_columns
 from structperf.model.columns import Columns
@@ -46,13 +48,29 @@ def categorical_mask(estimator: Estimator) -> Bools:
     return estimator.model_.schema.is_categorical
 
 
+def bands(estimator: Any, level: float = 0.95) -> dict[str, tuple[Floats, Floats]]:
+    """Return, by name, the low and the high end of an interval for each of a term's values.
+
+    Averaged over the rows, it holds the true term with probability ``level``.
+    """
+    z, terms = ndtri((1 + check_number("level", level, 0, 1, closed="()")) / 2), estimator.terms_
+    if any(term.standard_errors is None for term in terms):
+        raise ValueError("this model was saved without standard errors; fit it again for bands")
+    return {
+        t.name: (t.values - z * t.standard_errors, t.values + z * t.standard_errors) for t in terms
+    }
+
+
 def read_columns(estimator: Any, X: Matrix, outcome: Outcome) -> Columns:
     """Return an additive model's training rows, read by the schema that describes them."""
     (X,) = gathered(X)
-    given = estimator.categorical_features
     if len(getattr(X, "shape", ())) == 2:
         check_consistent_length(X, outcome.target.y)
-    columns = Schema.infer(X, categorical=given, weight=outcome.target.weight).read(X, check=False)
+    given = {
+        "categorical": estimator.categorical_features,
+        "special_values": estimator.special_values,
+    }
+    columns = Schema.infer(X, **given, weight=outcome.target.weight).read(X, check=False)
     check_consistent_length(range(columns.n_rows), outcome.target.y)
     warn_of_columns(columns, outcome.target.time is not None)
     return columns
@@ -62,7 +80,7 @@ def designed(trainer: Trainer, columns: Columns, target: Target) -> Design:
     """Choose the terms and their smoothness."""
     asked = trainer.penalty(columns.schema)
     options = Options.of(columns, trainer.estimator.interactions, asked.signs, asked.max_features)
-    return Design.of(columns, target, target, options, trainer.n_threads)
+    return Design.of(columns, target, options, trainer.n_threads)
 
 
 def schema_for(terms: Sequence[Term], schema: Schema) -> Schema:
@@ -74,11 +92,11 @@ def schema_for(terms: Sequence[Term], schema: Schema) -> Schema:
 
 
 class StructGAM(Classifier):
-    """A sum of one-column shapes and a few two-column tables, trained for a measure.
+    """A sum of shapes, of columns or of their ratios and differences, and of tables for pairs.
 
-    It takes raw arrays and frames: any scale, NaN, text and categories. How smooth each shape is,
-    and which pairs there are, is chosen from the data by log-loss. The weights are then trained
-    for the measure as :class:`StructSVC`'s are, and the other parameters are the same as there.
+    It takes raw arrays and frames: any scale, NaN, text and categories. Which terms there are, and
+    how smooth each is, is chosen from the data by log-loss. The weights are then trained for the
+    measure as :class:`StructSVC`'s are, and the other parameters are the same as there.
 
     Parameters
     ----------
@@ -87,16 +105,20 @@ class StructGAM(Classifier):
     C : float, default=1.0
         At 1 the terms are as smooth as the data suggests. Less makes them smoother and smaller.
     interactions : "auto", int or list of pairs, default="auto"
-        The most pairs to look for ("auto" is 50), of which those are kept that held-out rows
+        The most pairs, ratios and differences to keep ("auto" is 50), of those that the data
         support. A list of pairs, by name or place, is used as it is.
     max_features : int, optional
         The most columns to use, in shapes and pairs together.
     monotonic_cst : array-like or dict, optional
         1 for a column that may only raise the score of ``pos_label``, −1 for one that may only
-        lower it, else 0. A dict gives them by name. It holds in every term, pairs included.
+        lower it, else 0. A dict gives them by name. It holds in every term that reads the
+        column, which must hold numbers or ordered categories.
     categorical_features : "from_dtype", or list of names, places or booleans
         Columns of numbers that are to be read as categories. Columns of text or of a categorical
         type always are.
+    special_values : list, or dict of lists by column, optional
+        Numbers that are codes, such as −7 for "no record". Each has an effect of its own, outside
+        smoothness and monotonicity.
     constraints : list of Constraint, optional
         Limits such as ``AtLeast("precision", 0.5)``, met on held-out scores with a margin.
     confidence : float, optional
@@ -113,7 +135,8 @@ class StructGAM(Classifier):
     ----------
     terms_ : list of Term
         Each has a ``name``, ``axes`` with the edges of its bins or its categories, the ``values``
-        that it adds to the score, and its ``importance`` on the training rows.
+        that it adds to the score, their ``standard_errors``, and its ``importance`` on the
+        training rows.
     intercept_ : ndarray of shape (outputs,)
         There is one output for two classes, else one a class or label.
     is_categorical_ : ndarray of bool
@@ -124,6 +147,7 @@ class StructGAM(Classifier):
     __metadata_request__fit: ClassVar[dict[str, bool]] = BESIDE | SAMPLING
     terms_, intercept_ = property(tables), property(intercepts)
     is_categorical_ = property(categorical_mask)
+    bands = bands
 
     def __init__(
         self,
@@ -134,6 +158,7 @@ class StructGAM(Classifier):
         max_features: int | None = None,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        special_values: Any = None,
         constraints: Any = None,
         confidence: float | None = None,
         surrogate: str | Surrogate = "auto",
@@ -153,6 +178,7 @@ class StructGAM(Classifier):
         self.max_features = max_features
         self.monotonic_cst = monotonic_cst
         self.categorical_features = categorical_features
+        self.special_values = special_values
         self.constraints = constraints
         self.confidence = confidence
         self.surrogate = surrogate
@@ -212,7 +238,7 @@ class StructGAM(Classifier):
             penalty, previous = Penalty(signs=design.bounds), Fit("", w, logistic=start)
             found, facts = trainer.train(rows, penalty, previous, task)
             coef, intercept, cut = task.model(rows, found)
-            terms, means = design.terms(coef, columns.names)
+            terms, means = design.terms(coef, columns.names, found.logistic)
             scores = np.transpose([design.block.scores(w) for w in coef]) + intercept
             calibration = distilled(target, scores, design.log_odds.T)
             schema, rule = schema_for(terms, columns.schema), outcome.rule(cut)

@@ -13,7 +13,7 @@ from structperf.estimators.base import (
     intercepts,
     tables,
 )
-from structperf.estimators.gam import categorical_mask, designed, read_columns, schema_for
+from structperf.estimators.gam import bands, categorical_mask, designed, read_columns, schema_for
 from structperf.estimators.outcome import (
     read_grades,
     without_columns,
@@ -35,6 +35,7 @@ class StructGAMRanker(Ranker):
 
     terms_, intercept_ = property(tables), property(intercepts)
     is_categorical_ = property(categorical_mask)
+    bands = bands
 
     def __init__(
         self,
@@ -45,6 +46,7 @@ class StructGAMRanker(Ranker):
         max_features: int | None = None,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        special_values: Any = None,
         surrogate: str | Surrogate = "auto",
         solver: str | Solver = "one_slack",
         tol: float = 1e-3,
@@ -60,6 +62,7 @@ class StructGAMRanker(Ranker):
         self.max_features = max_features
         self.monotonic_cst = monotonic_cst
         self.categorical_features = categorical_features
+        self.special_values = special_values
         self.surrogate = surrogate
         self.solver = solver
         self.tol = tol
@@ -89,7 +92,7 @@ class StructGAMRanker(Ranker):
             problem = MemoryProblem(design.block, trainer.loss, False, outcome.target)
             previous = Fit("", design.start[0, :-1], logistic=design.start[0, :-1])
             fit, facts = trainer.train(problem, Penalty(signs=design.bounds), previous)
-            terms = design.terms(fit.w[None], columns.names)[0]
+            terms = design.terms(fit.w[None], columns.names, fit.logistic)[0]
         model = outcome.model(self, schema_for(terms, columns.schema), terms, 0.0)
         model = outcome.profiled(model, columns)
         return self._keep(model, **facts, n_queries_=problem.n_queries, by_query_=qid is not None)

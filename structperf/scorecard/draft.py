@@ -15,8 +15,7 @@ import numpy as np
 from scipy.special import expit
 
 from structperf._typing import Floats
-from structperf.additive.design import Design
-from structperf.additive.options import Options as AdditiveOptions
+from structperf.additive.design import shape_log_odds
 from structperf.decisions.limits import Limits
 from structperf.losses.base import Measure
 from structperf.losses.target import Target
@@ -79,11 +78,7 @@ class Sample:
     ) -> None:
         self.target, self.weight = target, target.evidence
         self.labels = target.y.astype(np.float64)
-        by_evidence = Target(target.y, self.weight)
-        shapes = AdditiveOptions(0, np.zeros(len(columns), np.int8))
-        self.log_odds = Design.of(columns, by_evidence, by_evidence, shapes).log_odds[0] * np.ones(
-            1
-        )
+        self.log_odds = shape_log_odds(columns, target, places)
         self.chances = expit(self.log_odds)
         cells = CellTable.of(columns, places, self.chances, self.weight, options.bins)
         if len(places) > _MAX_COLUMNS:

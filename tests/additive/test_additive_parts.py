@@ -1,19 +1,25 @@
 """The additive model's kernels, bins and products, each against its definition."""
 
+import itertools
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import minimize
 
 from structperf import StructGAM
-from structperf.additive.bins import find_bins
-from structperf.additive.columns import Columns
+from structperf.additive.bases import Basis, shape_basis
+from structperf.additive.bins import RowWeights, bin_column, bin_numbers
 from structperf.additive.design import Design
 from structperf.additive.likelihood import Likelihood
-from structperf.additive.lookups import PAIR_SIDE, find_slots
+from structperf.additive.lookups import PAIR_SIDE
+from structperf.additive.merging import _segments
 from structperf.additive.options import Options
 from structperf.additive.rows import BinnedRows
 from structperf.losses.target import Target
+from structperf.model.expressions import Batch
+from structperf.model.schema import Schema
 
 
 def table(n, seed=0):
@@ -25,24 +31,19 @@ def table(n, seed=0):
 
 
 def design_of(X, y, pairs, signs=(0, 0, 0)):
-    columns, target = Columns(X, np.array([False, False, True]), list(X)), Target(y)
-    return Design.of(columns, target, target, Options(pairs, np.array(signs)))
+    return Design.of(Schema.infer(X).read(X), Target(y), Options(pairs, np.array(signs)))
 
 
-@pytest.mark.parametrize("n_edges", [0, 1, 2, 7, 128, 254])
-def test_a_slot_is_the_number_of_edges_below(n_edges):
-    edges = np.arange(n_edges, dtype=np.float64)
-    values = np.r_[np.arange(-2, 520) / 2, -np.inf, np.inf, np.nan]
-    slots = np.empty(values.size, dtype=np.uint8)
-    find_slots(edges, values, slots)
-    assert slots.tolist() == [*((edges < value).sum() for value in values[:-1]), n_edges + 1]
+def equal_weights(n):
+    return RowWeights(*np.ones((3, n)))
 
 
+@pytest.mark.parametrize("dtype, most", [(np.uint8, 256), (np.uint16, 3000)])
 @pytest.mark.parametrize("n, n_threads", [(1, 1), (2, 1), (7, 1), (1001, 1), (70_003, 3)])
-def test_the_passes_equal_numpy_s_indexing(n, n_threads):
-    rng, sizes = np.random.default_rng(n), np.array([2, 256, 40])
-    codes = np.array([rng.integers(size, size=n) for size in sizes], dtype=np.uint8)
-    coarse = rng.integers(PAIR_SIDE, size=(3, 256)).astype(np.uint8)
+def test_the_passes_equal_numpy_s_indexing(n, n_threads, dtype, most):
+    rng, sizes = np.random.default_rng(n), np.array([2, most, 40])
+    codes = np.array([rng.integers(size, size=n) for size in sizes], dtype=dtype)
+    coarse = rng.integers(PAIR_SIDE, size=(3, most)).astype(np.uint8)
     rows = BinnedRows(codes, coarse, sizes, n_threads)
     layout = rows.layout([(0,), (1, 2), (1,), (2,), (0, 1)])
     cells = [
@@ -58,7 +59,7 @@ def test_the_passes_equal_numpy_s_indexing(n, n_threads):
 
 def test_a_column_that_is_mostly_zero_has_bins_for_the_rest():
     values = np.r_[np.zeros(9500), np.random.default_rng(0).lognormal(size=500)]
-    bins = find_bins(0, values, np.ones(values.size), np.ones(values.size))
+    bins = bin_numbers(0, 0, values, equal_weights(values.size))
     slots = bins.axis.locate(values)
     assert slots[:9500].max() < slots[9500:].min() and np.unique(slots).size > 100
     assert np.flatnonzero(bins.spikes).tolist() == [0]
@@ -94,17 +95,53 @@ def test_the_log_loss_model_is_the_optimum_on_the_expanded_matrix(signs):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_the_likelihood_s_slopes_equal_differences(n_classes):
+def test_the_likelihood_s_derivatives_equal_differences(n_classes):
     rng = np.random.default_rng(0)
     y, weight = rng.integers(n_classes, size=9), rng.random(9)
     target = Target(y == 1, weight) if n_classes == 2 else Target(y, weight, n_classes=3)
     likelihood = Likelihood.of(target)
     scores, step = rng.normal(size=likelihood.targets.shape), 1e-4
     for k in range(len(scores)):
-        residual, h = likelihood.slopes(scores, k)
+        residual, h = (part[k] for part in likelihood.derivatives(scores))
         for i in range(9):
             move = np.zeros_like(scores)
             move[k, i] = step
             down, here, up = (likelihood.loss(scores + sign * move) for sign in (-1, 0, 1))
             assert (down - up) / (2 * step) == pytest.approx(residual[i], abs=1e-6)
             assert (down - 2 * here + up) / step**2 == pytest.approx(h[i], abs=1e-5)
+
+
+def test_the_newton_step_of_many_levels_equals_that_of_the_dense_hessian():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"shop": rng.integers(100, size=900).astype(str)})
+    basis = shape_basis(bin_column(0, Schema.infer(X, categorical=[0]).read(X), equal_weights(900)))
+    dense = Basis(basis.bins, basis.functions.toarray(), basis.cells, basis.family, basis.bounded)
+    size = basis.family.size
+    given = rng.random(basis.cells.size), rng.normal(size=size), rng.random(size)
+    for found, expected in zip(basis.newton(*given), dense.newton(*given), strict=True):
+        assert found == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_segments_attain_the_exhaustive_minimum(seed):
+    rng, n, price = np.random.default_rng(seed), 7, 0.3
+    h, values = rng.random((n, 2)) + 0.1, rng.normal(size=(n, 2))
+
+    def cost(groups):
+        parts = [groups == group for group in np.unique(groups)]
+        means = [np.average(values[part], axis=0, weights=h[part]) for part in parts]
+        errors = [np.sum(h[p] * (values[p] - m) ** 2) for p, m in zip(parts, means, strict=True)]
+        return sum(errors) / 2 + price * len(parts)
+
+    every = (np.cumsum([0, *cuts]) for cuts in itertools.product([0, 1], repeat=n - 1))
+    assert cost(_segments(h, h * values, n, price)) == pytest.approx(min(map(cost, every)))
+
+
+def test_a_pickled_binner_gives_other_rows_the_scores_of_the_stored_terms():
+    (X, y), (new, new_y) = table(600), table(50, seed=1)
+    design, columns = design_of(X, y, [(0, 1), (0, 2)]), Schema.infer(X).read(new, check=False)
+    block = pickle.loads(pickle.dumps(design.binner()))(columns, Target(new_y))
+    w = np.random.default_rng(0).normal(size=block.n_columns)
+    terms, means = design.terms(w[None], list(X))
+    stored = sum(term.scores(Batch(columns)) for term in terms) + means
+    assert block.scores(w) == pytest.approx(stored[:, 0])

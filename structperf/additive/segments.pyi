@@ -1,0 +1,3 @@
+from structperf._typing import Floats, Indices
+
+def find_segments(weights: Floats, sums: Floats, price: float, starts_out: Indices) -> None: ...
