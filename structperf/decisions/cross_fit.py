@@ -21,7 +21,7 @@ from structperf.decisions.evidence import with_evidence
 from structperf.decisions.folds import make_folds, varies
 from structperf.decisions.guarantees import guarantee_split
 from structperf.decisions.limits import NO_LIMITS, Limits, UnmetLimitError
-from structperf.decisions.margins import Margin, held_out_limits, safest_cuts
+from structperf.decisions.margins import Margin, held_out_limits, is_table_of_counts, safest_cuts
 from structperf.decisions.rules import HeldOutLimit, Threshold
 from structperf.decisions.thresholds import STRUCTURAL, CutDefaults
 from structperf.losses.base import Measure
@@ -34,8 +34,9 @@ M = TypeVar("M")
 N_FOLDS = 2
 _REACH = 0.25  # the share of its flags by which a margin may move a cut that has parity
 _SHARES = (1, 0.7, 0.35, 0)  # of the margin, at which training aims in turn
-# An optimism counts from about 2.5 standard errors on. Less overshoots on noise in linear models.
-_NOISE = 6.0
+# A measured optimism has about twice the variance of the gap. Training overshoots only from 2.5
+# standard errors on, or linear models would follow that noise.
+_NOISE, _OVERSHOOT_NOISE = 2.0, 6.0
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -123,14 +124,19 @@ class _CrossFit:
         y = self.target.y
         splits = make_folds(N_FOLDS, self.target, random_state=random_state)
         splits = [(train, test) for train, test in splits if test.size and varies(y, train)]
-        if not splits or not varies(y, np.concatenate([test for _, test in splits])):
+        is_counts = is_table_of_counts(self.target)
+        if is_counts or not splits or not varies(y, np.concatenate([test for _, test in splits])):
+            model, scores, _ = self.train(None, self.limits)
+            final = self._scored(scores)
+            cut = self._search(final, self.limits).with_margin()
+            if is_counts:
+                return model, cut, held_out_limits(self.limits, final, cut)
             warnings.warn(
                 "one class has too few rows or groups to be both trained on and held out, so the "
                 f"cut meets {self.limits} on the training rows only, which is optimistic",
                 stacklevel=2,
             )
-            model, scores, _ = self.train(None, self.limits)
-            return model, self._search(self._scored(scores), self.limits).with_margin(), ()
+            return model, cut, ()
         folds = [self._fold(*split) for split in splits]
         if self.limits.needs_groups and all(fold.cut is not None for fold in folds):
             return self._with_parity(folds)
@@ -167,7 +173,7 @@ class _CrossFit:
         found = []
         for limit, shift in zip(self.limits.constraints, shifts, strict=True):
             margin = Margin.at(limit, final if limit.needs_groups else held_out, cut)
-            found.append(margin.estimate(shift if limit.needs_groups else 0.0))
+            found.append(margin.estimate(limit.needs_groups * _shrunk(shift, margin, _NOISE)))
             margin.warn_if_narrow(found[-1])
         return model, cut, tuple(found)
 
@@ -230,6 +236,12 @@ class _CrossFit:
         return ThresholdSearch(self.measure, rows, self.defaults, limits, also, n_rows)
 
 
+def _shrunk(shift: Floats, margin: Margin, noise: float) -> Floats:
+    """Return James and Stein's estimate of an optimism, given its variance over that of the gap."""
+    variance = noise * np.log2(max(shift.size, 2)) * margin.error(margin.counts) ** 2
+    return shift * max(1 - variance / max(np.ptp(shift) ** 2, 1e-300), 0.0)
+
+
 def _corrected(margin: Margin, shift: Floats, share: float, overshoots: bool) -> Constraint:
     """Return the limit for the training rows, with this share of its margin and its optimism.
 
@@ -241,9 +253,7 @@ def _corrected(margin: Margin, shift: Floats, share: float, overshoots: bool) ->
         optimism = max(float(shift @ limit.pieces(1)[1]), 0.0)
         return limit.tightened(share * (margin.width() + optimism))
     size, width = float(np.ptp(shift)) or 1.0, margin.width()
-    # James and Stein's shrinkage, with the noise in a range of G rates.
-    noise = _NOISE * np.log2(max(shift.size, 2)) * margin.error(margin.counts) ** 2
-    beyond = max(size - noise / size - width, 0.0) * overshoots
+    beyond = max(float(np.ptp(_shrunk(shift, margin, _OVERSHOOT_NOISE))) - width, 0) * overshoots
     if not (share or beyond):
         return limit
     kept = min(1.0, (beyond + share * width) / size)

@@ -19,6 +19,7 @@ from structperf.decisions.cuts import Cuts, Scored
 from structperf.decisions.evidence import variance
 from structperf.decisions.limits import Limits, tables_of
 from structperf.decisions.rules import HeldOutLimit
+from structperf.losses.target import Target
 
 # In standard errors. The limit then holds in the population in nine fits of ten, and in about four
 # of five on a test sample, which has its own error.
@@ -29,6 +30,7 @@ _MAX_NARROWING = 0.8
 # The relative step of the central differences, at which rounding and curvature err equally little.
 _STEP = 1e-5
 _TIME_BLOCKS = 16  # whose differences show how far a rate drifts
+_MIN_MEAN_COUNT = 10
 _DRAWS = 2000  # from the posterior of the table, for an interval
 
 
@@ -152,6 +154,18 @@ def safest_cuts(margins: Sequence[Margin], cuts: Cuts, allowed: Bools) -> Bools:
     safest = np.zeros(cuts.size, dtype=bool)
     safest[candidates[safety >= safety.max() - 1e-9]] = True
     return safest
+
+
+def is_table_of_counts(target: Target) -> bool:
+    """Say whether rows count so many observations each that a limit is best judged on them all.
+
+    A fold takes a row with all that it counts, and so distorts the rates, while a model can hardly
+    overfit so many observations a row.
+    """
+    if (each := target.observation_weight) is None or target.subjects is not None:
+        return False
+    counted = target.weight_or_ones > 0
+    return bool(np.mean(target.weight_or_ones[counted] / each[counted]) >= _MIN_MEAN_COUNT)
 
 
 def held_out_limits(

@@ -21,7 +21,7 @@ from structperf.decisions.folds import Split
 from structperf.decisions.guarantees import guarantee_split
 from structperf.decisions.held_out import weight_keywords
 from structperf.decisions.limits import Limits, warn_about
-from structperf.decisions.margins import held_out_limits
+from structperf.decisions.margins import held_out_limits, is_table_of_counts
 from structperf.decisions.rules import Rule, are_probabilities
 from structperf.decisions.tuning import fit_rule, scored_by
 from structperf.estimators.classifier import BESIDE, SAMPLING, Classifier
@@ -285,6 +285,7 @@ class PlugInClassifier(Classifier):
         training = None
         if limits and split is None and not wrapped.is_prefit:
             training = target, corrected(wrapped.scores(scorer))
+            held, scores = training if is_table_of_counts(target) else (held, scores)
         rule: Any = fit_rule(
             measure,
             held,

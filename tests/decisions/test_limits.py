@@ -205,3 +205,16 @@ def test_the_held_out_value_is_saved_and_all_rows_are_trained_on(tmp_path):
     assert found.limit == "precision >= 0.8" and found.low < 0.8 < found.value < found.high
     sp.save(model, tmp_path / "model.json")
     assert sp.load(tmp_path / "model.json").held_out_ == (found,)
+
+
+@pytest.mark.parametrize("kind", [sp.StructSVC, sp.PlugInClassifier])
+def test_a_table_of_counts_is_cut_as_its_expanded_table_is(kind):
+    target, scores = normals(3000, 0)
+    X = np.column_stack([scores.round().clip(-1, 3), np.arange(3000) % 2])
+    cells, counts = np.unique(np.column_stack([X, target.y]), axis=0, return_counts=True)
+    model = kind(loss="recall", constraints=[AtLeast("precision", 0.7)])
+    expected, (expanded,) = model.fit(X, target.y).predict(X), model.held_out_
+    found = model.fit(cells[:, :2], cells[:, 2] > 0, sample_weight=counts).predict(X)
+    assert np.array_equal(found, expected)
+    (counted,) = model.held_out_
+    assert counted.high - counted.low == pytest.approx(expanded.high - expanded.low, rel=0.2)
