@@ -44,7 +44,7 @@ def _is_onnx(args: Namespace) -> bool:
         return False
     if args.output is None:
         raise ValueError("ONNX is not text, so name a file with -o")
-    given = arguments.given(args, "dialect", "table", "schema", "keep")
+    given = arguments.given(args, "dialect", "table", "schema", "keep", "reasons", "wording")
     refuse_unused(given, "is for SQL, not for ONNX")
     return True
 
@@ -52,7 +52,11 @@ def _is_onnx(args: Namespace) -> bool:
 def _sql(model: Any, args: Namespace, options: dict[str, Any]) -> tuple[bytes, dict[str, Any]]:
     table = [name for name in (args.schema, args.table or "rows") if name]
     dialect = args.dialect or "duckdb"
-    query = to_sql(model, table, dialect, keep=args.keep, **options)
+    if args.reasons is None:
+        refuse_unused({"wording": args.wording}, "is for --reasons")
+    query = to_sql(
+        model, table, dialect, keep=args.keep, reasons=args.reasons, wording=args.wording, **options
+    )
     return f"{query}\n".encode(), {"format": "sql", "dialect": dialect, "query": query}
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,8 @@ def to_sql(
     *,
     keep: str | Sequence[str] = (),
     probability: bool = False,
+    reasons: int | None = None,
+    wording: Mapping[str, str] | None = None,
     columns: Sequence[str] | None = None,
     amount: str | None = None,
     cost: str | None = None,
@@ -47,6 +49,11 @@ def to_sql(
     probability : bool
         Add the ``probability`` of the class that the score is high for, or with more classes or
         labels ``probability_<class>`` for each.
+    reasons : int, optional
+        Add ``reason_1``, ``value_1``, ``points_1``, ``reason_2`` and so on: the columns that count
+        most against a row, its values of them, and what they add. NULL where there are fewer.
+    wording : dict, optional
+        Your words for a column, to give as the reason in place of its name.
     columns : sequence of str, optional
         The table's names for the columns of X, in order. The default is their names in
         training, or x0, x1 and so on.
@@ -60,14 +67,22 @@ def to_sql(
         If a part of the model cannot be exported; the message names it.
     """
     _require("sqlglot", "sql")
+    from structperf.export.cases import Cases
     from structperf.export.dialects import get_dialect
     from structperf.export.outputs import outputs_of
+    from structperf.export.reasons import reason_columns
     from structperf.export.sql import write_query
 
     database = get_dialect(dialect)
     beside = {"amount": amount, "cost": cost, "sensitive_features": sensitive_features}
-    outputs = outputs_of(interface_of(model, probability, columns, beside), database, _listed(keep))
-    return write_query(list(outputs), _listed(table), database)
+    interface = interface_of(model, probability, columns, beside)
+    cases = Cases(interface.fields, database)
+    outputs = list(outputs_of(interface, cases, _listed(keep)))
+    if reasons is not None:
+        outputs += reason_columns(interface, cases, reasons, wording)
+    elif wording:
+        raise ValueError("wording is for reasons, so say how many with reasons")
+    return write_query(outputs, _listed(table), database)
 
 
 def to_onnx(

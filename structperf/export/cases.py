@@ -47,6 +47,7 @@ class Cases:
         self._fields, self._dialect = fields, dialect
         self._done: dict[Hashable, Any] = {}
         self.cell = cache(lambda name: Op("cell", name))
+        self.parts = cache(self._parts)
         self._normalised = cache(self._normalise)
         self._numbered = cache(self._number_in)
 
@@ -80,20 +81,21 @@ class Cases:
         return Op(value.name, *args)
 
     def _sum(self, output: Output) -> Any:
-        k, parts = output.place, []
-        for term in output.sum.terms:
-            if isinstance(term, Linear):
-                # A slope of 0 for this output stays, so that a row has all its scores or none.
-                used = np.flatnonzero(term.coef.any(axis=0)).tolist()
-                inputs = term.operands
-                parts += [Op("mul", float(term.coef[k, j]), self(inputs[j])) for j in used]
-            else:
-                parts.append(self._table(term, term.values[..., k]))
+        k = output.place
+        parts = [part for term in output.sum.terms for part in self.parts(term, k)]
         if (intercept := float(output.sum.intercept[k])) or not parts:
             parts.insert(0, intercept)
         if not any(isinstance(part, Op) for part in parts):
             return self.typed(sum(parts))
         return Op("sum", *parts) if len(parts) > 1 else parts[0]
+
+    def _parts(self, term: Linear | Term, k: int) -> list[Any]:
+        """Return what a table adds to an output, or what each input in use of a block does."""
+        if isinstance(term, Term):
+            return [self._table(term, term.values[..., k])]
+        # A slope of 0 for this output stays, so that a row has all its scores or none.
+        used, inputs = np.flatnonzero(term.coef.any(axis=0)).tolist(), term.operands
+        return [self(inputs[j] * float(term.coef[k, j])) for j in used]
 
     def _choice(self, branches: Sequence[Branch], otherwise: Any) -> Any:
         """Return a CASE of doubles."""

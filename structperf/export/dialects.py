@@ -23,6 +23,9 @@ _DECIMAL = f"{_DIGITS}([eE][-+][0-9][0-9]?)?"
 _NUMBER = f"{_DIGITS}([eE][-+]?[0-9]+)?"
 _DAY = "^[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}"
 _OFFSET = ":[0-9.]+ ?(Z|[-+][0-9:]+)$"
+_SCALE = (
+    "POWER(10, CASE WHEN ABS({0}) BETWEEN 1e-15 AND 1e3 THEN 3 - FLOOR(LOG10(ABS({0}))) ELSE 0 END)"
+)
 
 # An operand is bracketed where its template has it as {0:b}.
 _STANDARD = {
@@ -45,6 +48,8 @@ _STANDARD = {
     "max": "GREATEST({0})",
     "fill": "COALESCE({0}, {1})",
     "step": "{0}",
+    # To four digits, or to a whole number if that has more.
+    "rounded": f"FLOOR({{0:b}} * {_SCALE} + 5e-1) / {_SCALE}",
     "double": "CAST({0} AS DOUBLE)",
     "integer": "CAST({0} AS INTEGER)",
     "true": "TRUE",

@@ -6,16 +6,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from structperf._typing import Array
 from structperf.adapters import as_model
 from structperf.io.errors import count, quote
+from structperf.model.card import Scorecard, is_card
 from structperf.model.expressions import Column, Number
 from structperf.model.fields import Field
 from structperf.model.formulas import formulas_of
 from structperf.model.layout import Layout, SparseLayout
 from structperf.model.model import Model
+from structperf.model.terms import Linear
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Interface:
         The places of the columns of X, if that is a matrix of numbers without names.
     scores, chosen, probabilities
         As in :class:`~structperf.model.formulas.Formulas`. Probabilities only if asked for.
+    points
+        A scorecard's total.
     """
 
     model: Model
@@ -40,6 +45,7 @@ class Interface:
     labels: Array | None
     chosen: list[Any]
     probabilities: list[Number] | None
+    points: Number | None
 
     @property
     def is_multilabel(self) -> bool:
@@ -73,7 +79,8 @@ def interface_of(
         fields.setdefault(place, field)
         return Column(place)
 
-    formulas = formulas_of(model, column_of)
+    points, scored = _with_points(model) if is_card(model) else (None, model)
+    formulas = formulas_of(scored, column_of)
     found = Interface(
         model,
         fields,
@@ -82,9 +89,17 @@ def interface_of(
         model.labels,
         formulas.chosen,
         formulas.probabilities if probability else None,
+        points,
     )
     is_classifier = hasattr(fitted, "get_params") and model.labels is not None
     return _as_scikit_learn(found, fitted.classes_) if is_classifier else found
+
+
+def _with_points(card: Model) -> tuple[Number, Model]:
+    """Return a card's total as it is printed, and the same model as a function of that."""
+    sign = np.full((1, 1), float(Scorecard(card).sign))
+    (points,) = card.sum.mixed(sign).outputs()
+    return points, replace(card, terms=(Linear((points,), sign),), intercept=np.zeros(1))
 
 
 def _fields(model: Model, names: Sequence[str] | None) -> tuple[dict[int, Field], range]:

@@ -6,16 +6,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from structperf.export.cases import Cases, case
-from structperf.export.dialects import Dialect
 from structperf.export.interface import Interface
 from structperf.model.expressions import Op
 
 Named = Iterator[tuple[str, Any]]
 
 
-def outputs_of(interface: Interface, dialect: Dialect, keep: Sequence[str]) -> Named:
+def outputs_of(interface: Interface, cases: Cases, keep: Sequence[str]) -> Named:
     """Yield the name and the value of each column: those to ``keep``, then the model's."""
-    cases = Cases(interface.fields, dialect)
     labels = [] if interface.labels is None else interface.labels.tolist()
     scores = [cases.typed(cases(score)) for score in interface.scores]
     chances = [cases.typed(cases(chance)) for chance in interface.probabilities or ()]
@@ -35,6 +33,8 @@ def outputs_of(interface: Interface, dialect: Dialect, keep: Sequence[str]) -> N
         yield "score", of_prediction(scores) if len(scores) > 1 else scores[0]
         plain = [one if isinstance(one, int | float) else str(one) for one in labels]
         yield "label", of_prediction(plain)
+        if interface.points is not None:
+            yield "points", cases.typed(cases(interface.points))
         yield from of_each("score", scores) if len(scores) > 1 else ()
     if len(chances) == 1 and not interface.is_multilabel:
         yield "probability", chances[0]

@@ -25,7 +25,19 @@ _BREAK = "\0"
 # A condition is no value in SQL Server, so it is never passed on by name.
 _CONDITIONS = {"gt", "ge", "le", "eq", "in", "missing", "always", "never"}
 _CONDITIONS |= {"is_text", "is_unusual", "is_float"}
-_INFIX = {"add", "sub", "mul", "div", "neg", "sum", "concat", "text", "seconds", *_CONDITIONS}
+_INFIX = {
+    "add",
+    "sub",
+    "mul",
+    "div",
+    "neg",
+    "sum",
+    "concat",
+    "text",
+    "seconds",
+    "rounded",
+    *_CONDITIONS,
+}
 
 
 def write_query(outputs: Sequence[tuple[str, Any]], table: Sequence[str], dialect: Dialect) -> str:

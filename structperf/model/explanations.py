@@ -160,11 +160,15 @@ def reason_values(model: Model) -> dict[str, int | Value]:
     return formulas | {names[place]: place for place in model.used.tolist()}
 
 
+def check_n_reasons(n: int) -> None:
+    if not isinstance(n, Integral) or isinstance(n, bool) or not 1 <= n <= MAX_REASONS:
+        raise ValueError(f"n must be an int from 1 to {MAX_REASONS}, got {n!r}")
+
+
 def _strongest(
     model: Model, X: Matrix, n: int, towards: int | None
 ) -> tuple[Contributions, Indices, Floats]:
-    if not isinstance(n, Integral) or isinstance(n, bool) or not 1 <= n <= MAX_REASONS:
-        raise ValueError(f"n must be an int from 1 to {MAX_REASONS}, got {n!r}")
+    check_n_reasons(n)
     found = Contributions(model, X, by_column=True)
     outputs, signs = explained_outputs(model, found.batch, towards)
     runs = [_largest(parts, signs[rows], n) for rows, parts in found.to(outputs)]
