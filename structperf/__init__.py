@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from structperf.store.store import load, save
     from structperf.workflows.compare import compare
     from structperf.workflows.monitor import monitor
+    from structperf.workflows.report import report
 
 __version__ = "0.2.0"
 
@@ -67,6 +68,7 @@ __all__ = [
     "register_loss",
     "register_solver",
     "register_surrogate",
+    "report",
     "save",
 ]
 
@@ -106,6 +108,7 @@ _HOMES = {
     "compare": "workflows.compare",
     "load": "store.store",
     "monitor": "workflows.monitor",
+    "report": "workflows.report",
     "save": "store.store",
 }
 

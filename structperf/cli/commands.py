@@ -58,6 +58,7 @@ def build_parser(only: str | None = None) -> ArgumentParser:
     command("fit", "train a model for a measure and save it", add_data, _fit)
     command("predict", "print the score and label of each row", add_data, add_model, _predict)
     command("evaluate", "score a model on labelled rows", add_data, add_model, _evaluate)
+    command("report", "write a page of HTML for a reviewer", add_data, add_model, _report)
     command("compare", "cross-validate the methods on a measure", add_data, _compare)
     command("explain", "print and plot what each column adds to the score", add_model, _explain)
     command("export", "write a model as a SQL query or an ONNX file", add_model, _export)
@@ -94,16 +95,27 @@ def _predict(parser: ArgumentParser) -> None:
     add_roles(parser, "qid", "amount", "cost", "sensitive_features", title=_RENAMED)
 
 
-def _evaluate(parser: ArgumentParser) -> None:
+def _judging(parser: ArgumentParser, *more_roles: str) -> None:
     arguments.add_measure(parser, "the measure to show first (default: the model's)")
     parser.add_argument("--target", **COLUMNS, help="the true labels, if not named as in training")
     roles = "qid", "sample_weight", "amount", "cost", "sensitive_features", "groups"
-    add_roles(parser, *roles, title=_RENAMED)
+    add_roles(parser, *roles, *more_roles, title=_RENAMED)
     arguments.add_prior(parser)
     arguments.add_limits(parser)
     arguments.add_intervals(parser)
-    arguments.add_plot(parser)
     arguments.add_seed(parser)
+
+
+def _evaluate(parser: ArgumentParser) -> None:
+    _judging(parser)
+    arguments.add_plot(parser)
+
+
+def _report(parser: ArgumentParser) -> None:
+    written: dict[str, Any] = {"type": files.output(files.HTML), "default": "report.html"}
+    parser.add_argument("-o", "--output", **written, metavar="FILE", help="default: report.html")
+    parser.add_argument("--title", metavar="TEXT", help="the heading of the page")
+    _judging(parser, "time")
 
 
 def _compare(parser: ArgumentParser) -> None:
@@ -132,8 +144,9 @@ def _export(parser: ArgumentParser) -> None:
     add("-o", "--output", type=written, metavar="FILE", help="default: print the query")
     add("--format", choices=("sql", "onnx"), help="default: onnx if FILE ends in .onnx, else sql")
     add("--probability", action="store_true", help="add the positive label's probability")
+    arguments.add_reasons(parser)
     add = parser.add_argument_group("SQL").add_argument
-    add("--dialect", metavar="NAME", help="duckdb (default), sqlite, postgres or another")
+    add("--dialect", metavar="NAME", help="duckdb (default), sqlite, postgres, mariadb or another")
     add("--table", metavar="NAME", help="the table to read (default: rows)")
     add("--schema", metavar="NAME", help="the schema that holds the table")
     add("--keep", **COLUMNS, help="copy a column; repeatable")

@@ -37,7 +37,7 @@ def run(args: Namespace) -> None:
             }
         )
     folds = f"{args.folds}-fold {'forward ' if args.time else 'cross-'}validation"
-    print(f"{output.describe(measure)} in {folds}; {output.direction(measure)}")
+    print(f"{measure.full_name} in {folds}; {output.direction(measure)}")
     level = output.interval_title(bootstrap.confidence)
     output.print_table(
         ["method", "score", level, "seconds a fit", "from the best", level],

@@ -8,7 +8,9 @@ import numpy as np
 
 from structperf.cli import arguments, output, pictures
 from structperf.io.errors import count, in_file
+from structperf.losses.base import Measure
 from structperf.losses.registry import get_measure
+from structperf.model.columns import Columns
 from structperf.model.model import Model
 from structperf.workflows.evaluate import evaluate, measure_of, read_labelled
 from structperf.workflows.labelled import Labelled, weights_at_prior
@@ -16,23 +18,10 @@ from structperf.workflows.models import open_model, trained_roles
 
 
 def run(args: Namespace) -> None:
-    model, roles = open_model(args.model), arguments.roles_of(args)
-    if args.loss is None:
-        measure = measure_of(model)
-        if args.param:
-            measure = get_measure(measure.name, **measure.params | args.param)
-    else:
-        measure = arguments.measure_of(args)
-    if args.parity and (group := trained_roles(model).get("sensitive_features")):
-        roles.setdefault("sensitive_features", group)
-    else:
-        arguments.check_parity(args)
+    model = open_model(args.model)
+    measure, rows = judged_rows(model, args)
     limits, bootstrap = arguments.limits_of(args), arguments.bootstrap_of(args)
-    source = arguments.source_of(args)
-    rows = read_labelled(model, source, measure, output.note, args.target, roles)
     with in_file(args.data):
-        if args.prior is not None:
-            rows.keywords["sample_weight"] = weights_at_prior(rows.y, rows.keywords, args.prior)
         progress = output.shows_progress()
         found = evaluate(model, rows, measure, limits, bootstrap, output.note, progress)
         if args.plot:
@@ -55,7 +44,7 @@ def run(args: Namespace) -> None:
                 "by_group": [n | r for n, each in zip(named, by_group, strict=False) for r in each],
             }
         )
-    names = list(map(output.describe, found.measures))
+    names = [each.full_name for each in found.measures]
     level = output.interval_title(bootstrap.confidence)
     print(_sizes(model, rows))
     output.print_table(
@@ -64,6 +53,29 @@ def run(args: Namespace) -> None:
     )
     output.print_checks(found.checks)
     output.print_groups("measure", list(zip(names, by_group, strict=False)), level)
+
+
+def judged_rows(
+    model: Model, args: Namespace, features: list[Columns] | None = None
+) -> tuple[Measure, Labelled]:
+    """Return the measure that the options ask for, and the file's rows as they weigh them."""
+    roles = arguments.roles_of(args)
+    if args.loss is None:
+        measure = measure_of(model)
+        if args.param:
+            measure = get_measure(measure.name, **measure.params | args.param)
+    else:
+        measure = arguments.measure_of(args)
+    if args.parity and (group := trained_roles(model).get("sensitive_features")):
+        roles.setdefault("sensitive_features", group)
+    else:
+        arguments.check_parity(args)
+    source = arguments.source_of(args)
+    rows = read_labelled(model, source, measure, output.note, args.target, roles, features)
+    if args.prior is not None:
+        with in_file(args.data):
+            rows.keywords["sample_weight"] = weights_at_prior(rows.y, rows.keywords, args.prior)
+    return measure, rows
 
 
 def _sizes(model: Model, rows: Labelled) -> str:

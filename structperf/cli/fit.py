@@ -36,7 +36,7 @@ def run(args: Namespace) -> None:
     if args.json:
         output.print_json(summary)
     else:
-        _print(summary, output.describe(measure))
+        _print(summary, measure.full_name)
 
 
 def training_file(args: Namespace) -> TrainingFile:

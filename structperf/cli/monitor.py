@@ -47,7 +47,7 @@ def _print(model: Model, found: Monitored) -> None:
     rows = zip(labels, *known.values(), strict=False) if known else ()
     output.print_section(["label", *known], [[n, *(f"{x:.2%}" for x in row)] for n, *row in rows])
     if judged is not None:
-        print(f"\n{output.describe(judged.measure)}: {judged.value:.4f}")
+        print(f"\n{judged.measure.full_name}: {judged.value:.4f}")
         output.print_checks(judged.checks)
 
 

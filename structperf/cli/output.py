@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import json
 import math
 import re
@@ -110,18 +109,6 @@ def interval_cells(row: Mapping[str, Any], value: str = "value", ends: str = "")
 
 def direction(measure: Measure) -> str:
     return f"{'higher' if measure.greater_is_better else 'lower'} is better"
-
-
-def describe(measure: Measure) -> str:
-    """Return a measure's name with its parameters, such as "f_beta(beta=2)"."""
-    defaults = inspect.signature(type(measure)).parameters
-    params = ", ".join(
-        f"{name}={value}"
-        for name, value in measure.params.items()
-        # A default number still says much, as k=10 does; a default option does not.
-        if type(value) in (int, float) or name not in defaults or value != defaults[name].default
-    )
-    return f"{measure.name}({params})" if params else measure.name
 
 
 def _plain(value: Any) -> Any:

@@ -108,7 +108,7 @@ def _print(measure: Measure, found: dict[str, Any]) -> None:
         facts.append(f"mean over {count(found['n_queries'], 'query', 'queries')}")
     elif "n_positive" in found:
         facts.append(f"{found['n_positive']} positive")
-    print(f"{output.describe(measure)}; {', '.join(facts)}; {output.direction(measure)}")
+    print(f"{measure.full_name}; {', '.join(facts)}; {output.direction(measure)}")
     scores, level = found["scores"], output.interval_title(found["confidence"])
     output.print_table(
         ["scores", "value", level], [[row["name"], *output.interval_cells(row)] for row in scores]

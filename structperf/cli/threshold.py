@@ -50,6 +50,6 @@ def run(args: Namespace) -> None:
         where = "" if group is None else f"in the group {group}, "
         print(output.printable(f"{where}flag the rows where {args.score} > {cut!r}"))
     print(f"that is {flagged.sum()} of {count(flagged.size, 'row')} ({flagged.mean():.1%})")
-    values = [[output.describe(measure), f"{value:.4f}"] for measure, value in found.values]
+    values = [[measure.full_name, f"{value:.4f}"] for measure, value in found.values]
     output.print_section(["measure", "value"], values)
     output.print_held_out(limits, "value")

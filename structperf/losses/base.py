@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -62,6 +63,20 @@ class Measure:
         if not dataclasses.is_dataclass(self):
             return {}
         return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.init}
+
+    @property
+    def full_name(self) -> str:
+        """The name with the parameters that matter, such as "f_beta(beta=2)"."""
+        defaults = inspect.signature(type(self)).parameters
+        params = ", ".join(
+            f"{name}={value}"
+            for name, value in self.params.items()
+            # A default number still says much, as k=10 does; a default option does not.
+            if type(value) in (int, float)
+            or name not in defaults
+            or value != defaults[name].default
+        )
+        return f"{self.name}({params})" if params else self.name
 
     def check_size(self, n: float) -> None:
         """Raise ``ValueError`` if a single list of ``n`` rows is too short for this measure.

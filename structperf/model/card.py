@@ -76,7 +76,7 @@ class Scorecard:
 
     def points_of(self, scores: Any) -> Any:
         """Return the model's scores as points, which are whole unless it was revised by hand."""
-        points = self._sign * scores + 0.0
+        points = self.sign * scores + 0.0
         return points.astype(np.int64) if self._is_whole else points
 
     def table(self) -> pd.DataFrame:
@@ -104,8 +104,8 @@ class Scorecard:
             model.intercept[0] + sum(end(term.values) for term in model.terms)
             for end in (np.min, np.max)
         )
-        scores = np.arange(math.floor(low), math.ceil(high) + 1.0)[:: self._sign, None]
-        table = pd.DataFrame({"points": self._sign * scores[:, 0].astype(np.int64)})
+        scores = np.arange(math.floor(low), math.ceil(high) + 1.0)[:: self.sign, None]
+        table = pd.DataFrame({"points": self.sign * scores[:, 0].astype(np.int64)})
         table["risk"] = model.probabilities(scores)[:, 0]
         if not model.needs and model.labels is not None:
             table["decision"] = model.labels[model.decisions(scores).astype(np.intp)]
@@ -133,7 +133,7 @@ class Scorecard:
         return self.to_text()
 
     @property
-    def _sign(self) -> int:
+    def sign(self) -> int:
         """−1 on a lender's scale, where more points are safer."""
         scale: Any = self.model.provenance.scale
         return 1 if scale.pdo is None else -1
@@ -143,24 +143,24 @@ class Scorecard:
         parts = [self.model.intercept, *(term.values for term in self.model.terms)]
         return all((part == np.rint(part)).all() for part in parts)
 
-    def _lines(self, term: Any) -> list[tuple[Any, ...]]:
-        (axis,), schema, values = term.axes, self.model.schema, term.values[:, 0]
-        is_counted = isinstance(term, CardTerm)
-        n_ranges = 0 if axis.edges is None else axis.edges.size + 1
-        keys = term.lines if is_counted else np.arange(axis.size)
+    def lines_of(self, term: Any) -> list[tuple[str, list[int]]]:
+        """Return the name and the slots of each line of one of the card's terms."""
+        (axis,), schema = term.axes, self.model.schema
+        keys = term.lines if isinstance(term, CardTerm) else np.arange(axis.size)
         slots_of: dict[Any, list[int]] = {}
-        for slot, key in enumerate(zip(keys.tolist(), values.tolist(), strict=True)):
+        for slot, key in enumerate(zip(keys.tolist(), term.values[:, 0].tolist(), strict=True)):
             slots_of.setdefault(key, []).append(slot)
-        lines, column = [], term.part_names(schema.names)[0]
-        for (_, value), slots in slots_of.items():
-            name = (", " if not n_ranges else " or ").join(
-                slot_name(axis, schema, k) for k in slots
-            )
+        joint = ", " if axis.edges is None else " or "
+        return [(joint.join(slot_name(axis, schema, k) for k in s), s) for s in slots_of.values()]
+
+    def _lines(self, term: Any) -> list[tuple[Any, ...]]:
+        lines, column = [], term.part_names(self.model.schema.names)[0]
+        for name, slots in self.lines_of(term):
             rows = rate = np.nan
-            if is_counted:
+            if isinstance(term, CardTerm):
                 rows, share = term.rows[slots].sum(), term.shares[slots].sum()
                 rate = term.positives[slots].sum() / share if share else np.nan
-            lines.append((column, name, value, rows, rate))
+            lines.append((column, name, term.values[slots[0], 0], rows, rate))
         return lines
 
     def _printed(self, form: str) -> str:
@@ -178,9 +178,9 @@ class Scorecard:
             )
         ]
         blocks = [
-            self._heading(positive),
+            self.heading(positive),
             Grid(["column", "bin", "points", "rows", "rate"], card, "llrrr"),
-            self._bands(),
+            self.bands(),
         ]
         if self.model.needs:
             blocks.append(
@@ -188,7 +188,8 @@ class Scorecard:
             )
         return render(blocks, form)
 
-    def _heading(self, positive: str) -> str:
+    def heading(self, positive: str) -> str:
+        """Return how to read the card, given the name of the positive class."""
         scale: Any = self.model.provenance.scale
         text = f"Add one line of each column. The risk is that of the class {positive}"
         if scale.pdo is None:
@@ -198,7 +199,7 @@ class Scorecard:
             f"points, and double every {scale.pdo:g} points."
         )
 
-    def _bands(self) -> Grid:
+    def bands(self) -> Grid:
         """Return the table of risks in bands of a round width, none of which spans the cut."""
         table = self.risk_table()
         widths = (digit * 10**power for power in range(12) for digit in (1, 2, 5))

@@ -94,3 +94,28 @@ class Columns(Sequence[Column]):
         if places is None or (len(places) == len(self) and np.all(np.diff(places) == 1)):
             return self._numbers
         return self._numbers[:, np.asarray(places, dtype=np.intp)]
+
+
+def concatenate(parts: Sequence[Columns]) -> Columns:
+    """Return the rows of several readings of one schema, in order."""
+    first, values = parts[0], {}
+    for j in first._values:
+        columns = [part[j] for part in parts]
+        values[j] = _joined(columns) if isinstance(columns[0], Codes) else np.concatenate(columns)
+    numbers = [part._numbers for part in parts]
+    if is_sparse(first._numbers):
+        from scipy import sparse
+
+        matrix = sparse.vstack(numbers, format="csr")
+    else:
+        matrix = np.concatenate(numbers) if first.is_matrix else None
+    return Columns(first.schema, sum(part.n_rows for part in parts), values, matrix)
+
+
+def _joined(parts: Sequence[Codes]) -> Codes:
+    places: dict[Any, int] = {}
+    codes = []
+    for part in parts:
+        own = [places.setdefault(value, len(places)) for value in part.distinct.tolist()]
+        codes.append(np.array([*own, -1], dtype=np.intp)[part.codes])
+    return Codes(np.concatenate(codes), np.array(list(places), dtype=object), parts[0].matching)

@@ -12,7 +12,6 @@ from matplotlib.cbook import normalize_kwargs
 from matplotlib.lines import Line2D
 
 from structperf._typing import Floats, Indices
-from structperf.losses.base import Measure
 
 GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 1, "linestyle": "--", "zorder": 1}
 UNIT_RANGE = (-0.01, 1.01)
@@ -62,12 +61,6 @@ def number(value: float) -> str:
 def named(name: str | None, facts: str) -> str:
     """Return a curve's label in the legend."""
     return plain(facts if name is None else f"{name}: {facts}")
-
-
-def describe(measure: Measure) -> str:
-    """Return the measure's name with its parameters."""
-    arguments = ", ".join(f"{key}={value}" for key, value in measure.params.items())
-    return f"{measure.name}({arguments})" if arguments else measure.name
 
 
 def of_class(axis_label: str, pos_label: Any) -> str:

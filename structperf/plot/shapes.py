@@ -145,7 +145,7 @@ class ShapeDisplay(base.Display):
             counts = counts.reshape(values.shape)[np.ix_(*slots)]
             across, up = np.nonzero(counts)
             sizes = min(40, (90 / max(counts.shape)) ** 2) * counts[across, up] / counts.max()
-            ax.scatter(across + 0.5, up + 0.5, sizes, "0.15", alpha=0.6, linewidths=0)
+            ax.scatter(across + 0.5, up + 0.5, sizes, "0.15", alpha=0.6, lw=0, rasterized=True)
         for line, side, kept in zip((ax.xaxis, ax.yaxis), sides, slots, strict=True):
             line.set_ticks(*side.cell_ticks(kept))
             name = name_of(side.axis.value, self.model.schema.names)

@@ -194,7 +194,7 @@ class ThresholdDisplay(operating.CurveDisplay):
             ax.axvline(self.threshold, color=color, linestyle="--", linewidth=1, label=label)
         ax.set(
             xlabel="Threshold on the score",
-            ylabel=base.of_class(base.describe(self.measure), self.pos_label),
+            ylabel=base.of_class(self.measure.full_name, self.pos_label),
         )
         # The curve and the vertical line cross every corner, so the legend gets room above them.
         n_entries = len(ax.legend(loc="upper left").get_texts())

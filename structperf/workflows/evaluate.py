@@ -70,14 +70,18 @@ def evaluate(
         for limit in (limit for limit in wanted if limit.needs_groups):
             note(f"warning: {limit} is not checked, for want of groups; --group names them")
         wanted = [limit for limit in wanted if not limit.needs_groups]
-    elif (n_groups := pd.unique(groups).size) > MAX_GROUPS:
-        raise ValueError(f"there are {n_groups} groups, over the limit of {MAX_GROUPS} groups")
+    check_groups(groups)
     found = Evaluation(measures, [], [], rows.checks(wanted))
     for each in tqdm(measures, disable=not verbose, leave=False):
         found.intervals.append(rows.interval(each, bootstrap))
         if groups is not None:
             found.by_group.append(rows.by_group(each, groups, bootstrap))
     return found
+
+
+def check_groups(groups: Array | None) -> None:
+    if groups is not None and (n_groups := pd.unique(groups).size) > MAX_GROUPS:
+        raise ValueError(f"there are {n_groups} groups, over the limit of {MAX_GROUPS} groups")
 
 
 def companions(model: Model, y: Matrix) -> list[Measure]:

@@ -11,14 +11,16 @@ from scipy import sparse
 
 from structperf import metrics
 from structperf._typing import Array, Floats, Matrix
-from structperf.constraints import Constraint, ConstraintCheck, check_constraints
-from structperf.data.roles import GROUP
+from structperf.constraints import Constraint, ConstraintCheck, check_constraints, group_column
+from structperf.data.roles import GROUP, role_values
 from structperf.decisions.evidence import with_prior
 from structperf.losses.base import Measure
 from structperf.losses.target import Target
 from structperf.losses.tasks import for_task
 from structperf.metrics import inputs
+from structperf.model.fields import Field
 from structperf.model.model import Model
+from structperf.workflows import pairs
 from structperf.workflows.options import Bootstrap
 
 
@@ -108,6 +110,52 @@ class Labelled(NamedTuple):
                 f"{measure.name} needs predicted {measure.kind}, but this model {cause}"
             )
         return measure, truth, output, options
+
+
+def labelled(model: Model, X: Matrix, y: Matrix, **keywords: Any) -> Labelled:
+    """Score rows in memory. ``y`` holds the model's own labels, or for a ranking grades."""
+    sums = model.scores(X)
+    n_rows, given = len(sums), {key: one for key, one in keywords.items() if one is not None}
+    columns = {key: _keyword(key, values, n_rows) for key, values in given.items()}
+    if model.provenance.by_query and "qid" not in columns:
+        raise ValueError("the model was trained within queries or periods, so pass qid")
+    return Labelled.of(model, sums, _coded(model, y, n_rows, columns.get("qid")), columns)
+
+
+def _keyword(name: str, values: Any, n_rows: int) -> Array:
+    if name == GROUP:
+        return group_column(values, n_rows)
+    if name in ("qid", "groups"):
+        return inputs.query_codes(values, n_rows, name)
+    if name == "time":
+        values = pd.Series(values)
+        values = values.dt.start_time if isinstance(values.dtype, pd.PeriodDtype) else values
+        return role_values(name, inputs.as_column(name, values, n_rows), name)
+    return role_values(name, inputs.as_numbers(name, values, n_rows), name)
+
+
+def _coded(model: Model, y: Matrix, n_rows: int, qid: Array | None) -> Matrix:
+    if model.labels is None:
+        column = inputs.as_column("y", y, n_rows)
+        if model.provenance.real_targets:
+            return pairs.levels(inputs.as_numbers("y", column), qid)
+        return inputs.relevance(y)
+    labels = model.labels.tolist()
+    if model.task == "labels":
+        shape = n_rows, len(labels)
+        return sparse.csr_array(inputs.as_indicator("y", inputs.in_column_order(y, labels), shape))
+    column = inputs.as_column("y", y, n_rows)
+    codes = Field("y", "category", tuple(labels), matching="exact").read(column).slots(labels)
+    if model.task == "classes":
+        # Each class that training did not have gets a code of its own.
+        is_new = codes >= len(labels)
+        codes[is_new] = len(labels) + pd.factorize(column[is_new])[0]
+        if not is_new.all():
+            return codes
+    elif (codes < 2).all():
+        return codes == 1
+    unknown = column[codes >= len(labels)].tolist()[0]
+    raise ValueError(f"y holds {unknown!r}, which is not among the model's classes, {labels}")
 
 
 def target_of(y: Matrix, keywords: Mapping[str, Any], n_classes: int = 2) -> Target:
