@@ -62,6 +62,7 @@ def _unscaled(profile: Profile, factor: float, shift: float) -> Profile:
         low=None if profile.low is None else back(profile.low, -1),
         high=None if profile.high is None else back(profile.high),
         size=None if shift or profile.size is None else profile.size / factor,
+        moments=profile.moments and (back(profile.moments[0], 0), profile.moments[1] / factor),
     )
 
 

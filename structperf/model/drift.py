@@ -33,6 +33,7 @@ SCORE = "(score)"
 MIN_PSI = 0.1
 # The chance of any false alarm in a run, split evenly among its tests.
 _LEVEL = 0.01
+_MIN_SHIFT, _MIN_ROWS_FOR_MEAN = 0.35, 30  # in standard deviations: about that index
 _MIN_ODDS_RATIO = 2.0  # of being flagged
 _MIN_BIN_SHARE = 0.05  # rarer categories share a bin, and none of them is called common
 _MAX_TRACKED = 2000  # categories whose rows are counted, to find one that has become common
@@ -223,6 +224,7 @@ class _NumberBins(_Bins):
         highest = np.inf if high is None else high
         self._edges = np.maximum.accumulate([min([lowest, *edges]), *edges, highest])
         slots = np.arange(len(field.profile.shares))
+        self._sums = np.zeros(3)  # of a sample of the standardised values, and of their squares
         super().__init__(field, slots + 1 + (slots > len(edges)), slots.size + 2)
 
     def add(self, column: Floats) -> None:
@@ -234,6 +236,24 @@ class _NumberBins(_Bins):
         if self._edges[0] == -np.inf:
             above[0] = column.size - n_missing
         self.counts += [*-np.diff([column.size - n_missing, *above, 0]), *special, n_missing]
+        if self.profile.moments is not None and self.field.name != SCORE:
+            (mean, spread), some = (
+                self.profile.moments,
+                column[:: 1 + column.size // _ROWS_FOR_UNITS],
+            )
+            z = (np.clip(some[~np.isnan(some)], self._edges[0], self._edges[-1]) - mean) / spread
+            self._sums += z.size, z.sum(), z @ z
+
+    def finding(self, level: float, min_psi: float) -> Finding:
+        """Bins can miss a shift of whole numbers by less than one, so the mean is tested too."""
+        found, (n, total, squares) = super().finding(level, min_psi), self._sums
+        if found.cause or n < _MIN_ROWS_FOR_MEAN or abs(shift := total / n) < _MIN_SHIFT:
+            return found
+        n_trained = self.profile.n_rows * self.shares[0, : self._edges.size + 1].sum()
+        variance = max(squares / n - shift**2, 1.0) / n + 1 / n_trained
+        if n_trained < _MIN_ROWS_FOR_MEAN or chdtrc(1, shift**2 / variance) >= level:
+            return found
+        return Finding(found.psi, f"the mean has moved by {shift:+.2f} standard deviations")
 
     def name(self, at: int) -> str:
         if at > self._edges.size:
@@ -298,7 +318,8 @@ class _CategoryBins(_Bins):
             bound = min(max(COMMON_SHARE, COMMON_ROWS / n_trained), _MIN_BIN_SHARE + 5 / n_trained)
             bound = min(bound, self.shares[:, len(self._names) : -1].sum(axis=1).max())
             old, new = np.array([bound, 1 - bound]) * n_trained, np.array([n, n_rows - n])
-            if n / n_rows >= max(2 * bound, 0.8 * _MIN_BIN_SHARE) and _p_value(old, new) < level:
+            is_significant = _p_value(old, new) < level * max(bound, COMMON_SHARE)  # of many such
+            if n / n_rows >= max(2 * bound, 0.8 * _MIN_BIN_SHARE) and is_significant:
                 cause = f"{n / n_rows:.1%} of the rows are {quote(value)}, which was rare or unseen"
                 return Finding(found.psi, cause)
         return found

@@ -40,6 +40,8 @@ class Profile:
         of new rows that bring a new one.
     unweighted : tuple of float or None
         Where rows had weights, the shares without them.
+    moments : tuple of float or None
+        Of numbers without weights, a rounded mean and standard deviation.
     """
 
     shares: tuple[float, ...]
@@ -50,6 +52,7 @@ class Profile:
     size: float | None = None
     singletons: float = 0.0
     unweighted: tuple[float, ...] | None = None
+    moments: tuple[float, float] | None = None
 
     @classmethod
     def of_slots(cls, slots: Indices, n_slots: int, weight: Floats | None = None) -> Profile:
@@ -124,12 +127,22 @@ def number_profiles(
     known = np.isfinite(ranges) & (low < high)
     known[2] &= n_sized >= FEW
     ranges = np.where(known & known[:2].all(axis=0), ranges.astype(object), None).T.tolist()
-    profiles = []
-    for values, found, codes, span in zip(block, edges, special_values, ranges, strict=True):
+    profiles, moments = [], _moments(ordinary, last[:, 0] + 1)
+    for at, (values, codes, span) in enumerate(zip(block, special_values, ranges, strict=True)):
+        found, has_moments = edges[at], weight is None and 0 < moments[at][1] < np.inf
         kept = tuple(sorted(set(found[np.isfinite(found)].tolist())))
         counted = Profile.of_slots(_slots(values, kept, codes), len(kept) + len(codes) + 2, weight)
-        profiles.append(replace(counted, edges=kept, low=span[0], high=span[1], size=span[2]))
+        described = {"low": span[0], "high": span[1], "size": span[2]}
+        described["moments"] = tuple(moments[at]) if has_moments else None
+        profiles.append(replace(counted, edges=kept, **described))
     return profiles
+
+
+def _moments(block: Floats, counts: Indices) -> list[list[float]]:
+    mean = np.nansum(block, axis=1) / counts
+    spread = np.sqrt(np.nansum((block - mean[:, None]) ** 2, axis=1) / counts)
+    found = np.column_stack([mean, spread])
+    return roundest(found - spread[:, None] / 100, found + spread[:, None] / 100).tolist()  # type: ignore[no-any-return]
 
 
 def _round_quantiles(ascending: Floats, last: Indices) -> Floats:
