@@ -12,11 +12,11 @@ from structperf.data.formats import open_table
 from structperf.data.roles import NUMBER_ROLES, role_values
 from structperf.data.source import Source
 from structperf.data.table import Table
-from structperf.io.errors import Report, count, from_row, listing
+from structperf.io.errors import Report, from_row, listing
 from structperf.model.cells import Cells, finite
 from structperf.model.columns import Columns
 from structperf.model.layout import Layout, SparseLayout
-from structperf.model.mismatch import FAR, Mismatches
+from structperf.model.mismatch import Mismatches
 from structperf.model.schema import Schema
 
 _MARK_NAMES = {".": "points", ",": "commas"}
@@ -68,6 +68,7 @@ def read_chunks(
     fields = {j: schema.fields[j] for j in schema.needed(used)}
     numbers = [field.name for field in fields.values() if field.kind in ("number", "flag")]
     texts = [field.name for field in fields.values() if field.kind not in ("number", "flag")]
+    flags = {field.name for field in fields.values() if field.kind == "flag"}
     with open_table(source, report, layout, numbers, texts) as table:
         _name_columns(table, layout, numbers + texts)
         schema.locate(table.columns, fields)
@@ -84,7 +85,7 @@ def read_chunks(
         known = _expected_marks(table, layout)
         for doubles, written in table.chunks(_unique(as_numbers), _unique(as_text), known):
             if not start:
-                _report_marks(table, layout, report)
+                _report_marks(table, layout, flags, report)
             with from_row(start):
                 values = {
                     j: finite(doubles[field.name], field.name)
@@ -112,12 +113,11 @@ def _unique(names: Sequence[str]) -> list[str]:
 def _sparse_chunks(
     source: Source, schema: Schema, layout: SparseLayout, report: Report, required: Sequence[str]
 ) -> Iterator[Chunk]:
-    from structperf.data.svmlight import svmlight_chunks  # which needs SciPy
+    # These need SciPy, which is slow to import.
+    from structperf.data.sparse import SparseMismatches
+    from structperf.data.svmlight import svmlight_chunks
 
-    width, n_beyond, n_far, first_far = len(schema), 0, 0, 0
-    limits = np.full(width, np.inf)
-    if layout.limits is not None:
-        limits[layout.indices] = layout.limits
+    mismatches = SparseMismatches(layout, len(schema))
     for X, labels, qid, lines, _ in svmlight_chunks(source):
         if layout.index_base == 1 and (X.indices == 0).any():
             row = np.searchsorted(X.indptr, np.argmax(X.indices == 0), side="right") - 1
@@ -128,22 +128,10 @@ def _sparse_chunks(
         columns = {"label": labels} if qid is None else {"label": labels, "qid": qid}
         if missing := [name for name in required if name not in columns]:
             raise ValueError(f"there is no column {listing(missing)}; it has {listing(columns)}")
-        n_beyond += int(np.count_nonzero(X.indices >= width))
-        X.resize(X.shape[0], width)
-        far = X.indices[np.abs(X.data) / FAR > limits.take(X.indices)]
-        first_far = far[0] if far.size and not n_far else first_far
-        n_far += far.size
+        mismatches.add(X)
+        X.resize(X.shape[0], len(schema))
         yield Chunk(Columns(schema, X.shape[0], {}, X), columns, {}, lines)
-    if n_beyond:
-        report(
-            f"ignored {count(n_beyond, 'value')} of features above {width - 1}, the highest index "
-            "in training"
-        )
-    if n_far:
-        report(
-            f"{count(n_far, 'value')} far outside the training range, first of feature "
-            f"{first_far}; has the unit changed?"
-        )
+    mismatches.report(report)
 
 
 def _name_columns(table: Table, layout: Layout, needed: Sequence[str]) -> None:
@@ -162,10 +150,10 @@ def _expected_marks(table: Table, layout: Layout) -> dict[str, str]:
     return {name: mark for name, mark in marks.items() if mark == "," != table.separator}
 
 
-def _report_marks(table: Table, layout: Layout, report: Report) -> None:
+def _report_marks(table: Table, layout: Layout, flags: Collection[str], report: Report) -> None:
     if layout.decimals is None or table.source.decimal:
         return
-    marks = {name: mark or "." for name, mark in table.marks.items()}
+    marks = {name: mark or "." for name, mark in table.marks.items() if name not in flags}
     if changed := [name for name in marks if marks[name] != layout.decimals.get(name, ".")]:
         report(
             f"read with decimal {_MARK_NAMES[marks[changed[0]]]}, unlike the training file: "

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from structperf._typing import Floats, Indices, Matrix
 from structperf.data.svmlight import MAX_FEATURE_INDEX
-from structperf.io.errors import Report, count, silent
+from structperf.io.errors import Report, count
 from structperf.model.layout import SparseLayout
 from structperf.model.mismatch import FAR
 from structperf.model.profile import FEW
@@ -49,43 +49,41 @@ class SparsePreprocessing:
     def feature_names(self) -> list[str]:
         return [str(index) for index in self.indices]
 
-    def coder(self) -> SparseCoder:
-        return SparseCoder(self)
+    @property
+    def layout(self) -> SparseLayout:
+        return SparseLayout(self.index_base, self.indices, self.limits)
 
-    def transform(self, X: Matrix, report: Report = silent) -> sparse.csr_matrix:
+    def transform(self, X: Matrix) -> sparse.csr_matrix:
         """Return the features of a matrix whose column j is the feature written as j."""
-        coder = self.coder()
-        features = coder.features(X)
-        coder.report(report)
-        return features
-
-
-class SparseCoder:
-    """Transforms one chunk after another, and counts what is worth a remark."""
-
-    def __init__(self, description: SparsePreprocessing) -> None:
-        self._described, self._end = description, description.index_base + description.width
-        self._n_unseen = self._n_far = self._first_far = 0
-
-    def features(self, X: Matrix) -> sparse.csr_matrix:
-        X, described = sparse.csr_matrix(X, dtype=np.float64), self._described
-        shape = (X.shape[0], max(self._end, X.shape[1]))
-        kept = sparse.csr_matrix((X.data, X.indices, X.indptr), shape=shape)[:, described.indices]
-        self._n_unseen += int(np.count_nonzero(X.indices >= self._end))
+        X = sparse.csr_matrix(X, dtype=np.float64)
+        shape = (X.shape[0], max(self.index_base + self.width, X.shape[1]))
+        kept = sparse.csr_matrix((X.data, X.indices, X.indptr), shape=shape)[:, self.indices]
         for values, at in _entries(kept):
-            if described.limits is not None:
-                far = at[np.abs(values) / FAR > described.limits.take(at)]
-                if far.size and not self._n_far:
-                    self._first_far = described.indices[far[0]]
-                self._n_far += far.size
-            values /= described.scales.take(at)
+            values /= self.scales.take(at)
         return kept
 
+
+class SparseMismatches:
+    """Counts the values of unknown features, and those far outside the training range."""
+
+    def __init__(self, layout: SparseLayout, width: int) -> None:
+        self._limits = np.full(width + 1, np.inf)  # the last is for any higher index
+        if layout.limits is not None:
+            self._limits[layout.indices] = layout.limits
+        self._n_unknown = self._n_far = self._first_far = 0
+
+    def add(self, X: sparse.csr_matrix) -> None:
+        for values, at in _entries(X):
+            self._n_unknown += int(np.count_nonzero(at >= self._limits.size - 1))
+            far = at[np.abs(values) / FAR > self._limits.take(at, mode="clip")]
+            self._first_far = far[0] if far.size and not self._n_far else self._first_far
+            self._n_far += far.size
+
     def report(self, report: Report) -> None:
-        if self._n_unseen:
+        if self._n_unknown:
             report(
-                f"ignored {count(self._n_unseen, 'value')} of features above {self._end - 1}, "
-                "the highest index in training"
+                f"ignored {count(self._n_unknown, 'value')} of features above "
+                f"{self._limits.size - 2}, the highest index in training"
             )
         if self._n_far:
             report(
@@ -99,11 +97,6 @@ def _entries(X: sparse.csr_matrix) -> Iterator[tuple[Floats, Indices]]:
     for start in range(0, X.nnz, 1 << 15):
         run = slice(start, start + (1 << 15))
         yield X.data[run], X.indices[run].astype(np.intp)
-
-
-def sparse_layout(X: sparse.csr_matrix) -> SparseLayout:
-    described = fit_sparse(X)
-    return SparseLayout(described.index_base, described.indices, described.limits)
 
 
 def fit_sparse(X: sparse.csr_matrix, scale: bool = True) -> SparsePreprocessing:

@@ -15,7 +15,7 @@ from structperf.data.formats import open_table
 from structperf.data.labels import Target
 from structperf.data.roles import NOUNS, NUMBER_ROLES, TIME, Truth, query_codes, role_values
 from structperf.data.source import Source
-from structperf.data.sparse import sparse_layout
+from structperf.data.sparse import fit_sparse
 from structperf.data.svmlight import read_svmlight
 from structperf.data.table import Table
 from structperf.io.errors import Report, listing, quote
@@ -122,7 +122,7 @@ def read_training_data(
         rows = read_svmlight(source)
         weights = {} if np.all(rows.costs == 1) else {"sample_weight": rows.costs}
         truth, schema = Truth({"label": rows.labels}, rows.lines), Schema.numeric(rows.X.shape[1])
-        return Dataset(rows.X, truth, rows.qid, schema, sparse_layout(rows.X), weights)
+        return Dataset(rows.X, truth, rows.qid, schema, fit_sparse(rows.X).layout, weights)
 
     with open_table(source, report) as table:
         if len(table.columns) < 2:

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from structperf._moved import upgrade
 from structperf._typing import Array, Bools, Matrix
 from structperf.data.encoding import Encoding
-from structperf.data.sparse import SparsePreprocessing, fit_sparse
+from structperf.data.sparse import SparseMismatches, SparsePreprocessing, fit_sparse
 from structperf.io.errors import Report, listing, silent
 from structperf.model import cells
 from structperf.model.inference import place
@@ -49,7 +49,8 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         "auto" warns of columns left out, and of new rows that clearly differ from those of
         training. True also warns of any one unseen category, filled cell or far value.
     text : list of str or int, optional
-        Columns of free text, which get the tf-idf of their words and pairs of words.
+        Columns of free text, which get the tf-idf of the words and pairs of words that several
+        texts have.
     special_values : list or dict, optional
         Numbers that are codes, for all columns or by column. Each gets a 0/1 feature.
 
@@ -118,7 +119,11 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         encoding = self.encoding_
         if isinstance(encoding, SparsePreprocessing):
             X = validate_data(self, X, accept_sparse="csr", reset=False)
-            return encoding.transform(X, warn if self.warn is True else silent)
+            if self.warn is True:
+                strange = SparseMismatches(encoding.layout, X.shape[1])
+                strange.add(X)
+                strange.report(warn)
+            return encoding.transform(X)
         columns = encoding.schema.read(X, check=self.warn == "auto")
         if self.warn is True:
             mismatches = Mismatches(encoding.schema, strict=True)

@@ -162,7 +162,7 @@ def _categorical(
         if str(values[at]).lower() not in gaps:
             spellings.setdefault(keys[at], values[at])
     if order is None:
-        ranked = sorted(spellings, key=lambda k: (isinstance(spellings[k], str), spellings[k]))
+        ranked = sorted(spellings, key=_sort_key)
     else:
         known = (merge_key(category, matching) for category in order)
         ranked = [key for key in dict.fromkeys(known) if key in spellings]
@@ -172,6 +172,12 @@ def _categorical(
     profile = replace(Profile.of_slots(slots, n + 2, weight), singletons=float(singletons))
     categories = tuple(spellings[key] for key in ranked)
     return Field(name, "category", categories, order is not None, matching, profile=profile)
+
+
+def _sort_key(key: Category) -> tuple[bool, float, str]:
+    """Numbers come first, by their value, so that no type or spelling changes the order."""
+    number = cells.plain_number(str(key))
+    return number is None, float(number or 0), str(key)
 
 
 def _has_fractions(values: list[Category]) -> bool:

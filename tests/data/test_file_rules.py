@@ -16,8 +16,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import structperf as sp
 from structperf.data import database, delimited, source, svmlight
-from structperf.data.dataset import read_training_data
-from structperf.data.preprocessing import fit_preprocessing
+from structperf.data.training import read_training_data
 from structperf.io.errors import silent
 from tests.cli.running import run  # noqa: F401
 
@@ -67,7 +66,7 @@ def predict(run, text, *flags, **options):
     return run("predict", "new.csv", "m.json", *flags, **options)
 
 
-@pytest.mark.filterwarnings("ignore:column")
+@pytest.mark.filterwarnings("error::structperf.model.schema.SchemaWarning")
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_any_rows_get_the_scores_that_they_had_in_the_whole_file(run, dialect):
     options, flags = DIALECTS[dialect]
@@ -75,7 +74,7 @@ def test_any_rows_get_the_scores_that_they_had_in_the_whole_file(run, dialect):
     fit(run, flags=flags)
     model, lines = sp.load("m.json"), Path("t.csv").read_text().splitlines(keepends=True)
     whole, header = model.decision_function("t.csv"), lines[: len(lines) - N]
-    assert model.preprocessing.numbers[0].high == MESSY.income.max()
+    assert model.preprocessing.encoding_.fill[0] == pytest.approx(MESSY.income.median())
 
     @settings(suppress_health_check=list(HealthCheck))
     @given(st.lists(st.integers(0, N - 1), min_size=1, max_size=3))
@@ -137,7 +136,7 @@ def test_large_and_small_files_are_read_alike(tmp_path, monkeypatch, cell, early
         remarks = []
         try:
             data = read_training_data(source.Source(str(path)), remarks.append)
-            found.append((pd.DataFrame(data.X | data.truth.columns).to_csv(), remarks))
+            found.append((data.X.assign(**data.truth.columns).to_csv(), remarks))
         except ValueError as error:
             found.append(str(error))
     assert found[0] == found[1]
@@ -269,7 +268,7 @@ def test_features_take_memory_by_the_cells_and_not_by_the_categories(tmp_path):
     pd.DataFrame(columns).assign(y=np.arange(n) % 2).to_csv(tmp_path / "t.csv", index=False)
     X = read_training_data(source.Source(str(tmp_path / "t.csv")), silent).X
     tracemalloc.start()
-    assert fit_preprocessing(X).transform(X).shape == (n, 180)
+    assert sp.TablePreprocessor().fit_transform(X).shape == (n, 180)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < n * 180 * 8 / 5

@@ -61,8 +61,7 @@ SPELLINGS = [
 @pytest.mark.parametrize("trained", SPELLINGS)
 def test_codes_match_whatever_their_type(trained, given, repeats):
     schema = Schema.infer(pd.DataFrame({"c": trained}), categorical=["c"])
-    assert slots(schema, given, repeats) == slots(schema, trained)
-    assert sorted(slots(schema, trained)) == [0, 1, 2]
+    assert slots(schema, given, repeats) == [0, 1, 2]
 
 
 def test_long_codes_that_differ_in_the_last_digit_stay_apart():
