@@ -38,9 +38,15 @@ def fingerprints(X: Matrix, first_column: int = 0) -> Array:
 
 
 def feature_ranks(X: Matrix, rows: Indices) -> Floats:
-    """Return the dense ranks of some rows in up to 32 columns, or projections if X is sparse."""
+    """Return the dense ranks of some rows in up to 32 columns, or projections if X is sparse.
+
+    ``X`` may also be a function that returns the table of ascending rows.
+    """
+    if callable(X):
+        ascending, places = np.unique(rows, return_inverse=True)
+        X, rows = X(ascending), places
     if sparse.issparse(X):
-        part = sparse.csr_array(X)[rows]
+        part = (X if X.format == "csc" else X.tocsr())[rows]
         rngs = map(np.random.default_rng, range(_MAX_FEATURES // 2))
         columns = [part @ rng.standard_normal(part.shape[1]) for rng in rngs]
     else:

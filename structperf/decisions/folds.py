@@ -58,7 +58,7 @@ def make_folds(
         folds = fold_codes(target, n_folds, scores=scores, random_state=random_state)
         tests = [folds == fold for fold in range(n_folds)]
     else:
-        strata, codes, folds = _strata(target), clusters(target), np.full(y.size, -1)
+        strata, codes, folds = strata_of(target), clusters(target), np.full(y.size, -1)
         if codes.max() + 1 == codes.size:
             folds[counted] = _consecutive(strata[counted], n_folds, random_state)
         else:
@@ -118,7 +118,7 @@ def most_folds(target: Target) -> int:
     if target.y.ndim == 2:
         return np.unique(codes).size
     size = codes.max(initial=0) + 1
-    strata = np.unique(_strata(target)[rows] * size + codes) // size
+    strata = np.unique(strata_of(target)[rows] * size + codes) // size
     return int(np.sort(np.bincount(strata, minlength=2))[-2])
 
 
@@ -145,7 +145,7 @@ def _from_splitter(cv: Any, target: Target, X: Matrix) -> list[Split]:
     from sklearn.model_selection import check_cv
 
     y, rows = target.y, np.arange(target.y.shape[0])
-    labels = _strata(target) if y.ndim == 1 else y
+    labels = strata_of(target) if y.ndim == 1 else y
     groups = None if target.subjects is None and target.queries is None else clusters(target)
     made = check_cv(cv, labels, classifier=True).split(rows if X is None else X, labels, groups)
     return [(rows[train], rows[test]) for train, test in made]
@@ -164,7 +164,7 @@ def _consecutive(strata: Indices, n_folds: int, random_state: Any) -> Indices:
     return folds
 
 
-def _strata(target: Target) -> Indices:
+def strata_of(target: Target) -> Indices:
     """Return each row's class, whether it is relevant, or the rank of its rarest label."""
     y = target.y
     if y.ndim == 1:
@@ -182,7 +182,7 @@ def _ordered_clusters(
 ) -> tuple[Indices, Indices, Indices]:
     """Return each row's cluster or −1, each cluster's place in the order, and its stratum."""
     rows = np.flatnonzero(target.weight_or_ones)
-    strata, weight = _strata(target)[rows], target.weight_or_ones[rows]
+    strata, weight = strata_of(target)[rows], target.weight_or_ones[rows]
     is_grouped = target.subjects is not None or target.queries is not None
     if scores is not None and not is_grouped:
         order = np.lexsort((scores[rows], strata))

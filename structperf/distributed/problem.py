@@ -8,7 +8,6 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
-from dask.sizeof import sizeof
 from scipy import sparse
 
 from structperf._typing import Array, Floats, Indices, Matrix
@@ -28,25 +27,18 @@ from structperf.solvers.problem import (
     strata,
     sum_terms,
 )
-from structperf.solvers.whitening import SAMPLE_ROWS, Whitening
+from structperf.solvers.whitening import SAMPLE_ROWS, Preconditioner, Whitening
 
 T = TypeVar("T")
-
-
-class WorkerBlock(Block):
-    """A block that knows its size, so that Dask neither moves it lightly nor fails to spill it."""
-
-    def __sizeof__(self) -> int:
-        return int(sizeof(self.X) + sizeof(self.y) + sizeof(self.weight))
 
 
 class DaskProblem(DataProblem):
     """A loss on partitions of ``sizes`` rows, none of them empty and none splitting a query.
 
-    ``target`` is that of all the rows, in the partitions' order.
+    ``target`` is that of all the rows, in the partitions' order. Blocks that form no matrix
+    take their preconditioner from ``template``, which has their columns and is in memory.
     """
 
-    holds_rows = True
     is_in_parts = True
 
     def __init__(
@@ -57,8 +49,10 @@ class DaskProblem(DataProblem):
         n_columns: int,
         loss: Measure,
         fit_intercept: bool,
+        template: Block | None = None,
     ) -> None:
-        self.blocks, self.spans = blocks, spans(sizes)
+        self.blocks, self.spans, self.template = blocks, spans(sizes), template
+        self.holds_rows = template is None
         self._describe(target, loss, n_columns, fit_intercept)
 
     @classmethod
@@ -72,16 +66,16 @@ class DaskProblem(DataProblem):
         fit_intercept: bool = False,
     ) -> DaskProblem:
         """Join checked matrices with their rows' labels, weights and query codes."""
-        y, weight = target.y, target.weight
-        codes = None if target.queries is None else target.queries.codes
-        each = [
-            [None if column is None else column[rows] for rows in spans(sizes)]
-            for column in (y, weight, codes)
-        ]
-        blocks = matrices.derive(_block, each=each)
+        blocks = matrices.derive(_block, each=split_rows(target, sizes))
         return cls(blocks, sizes, target, n_columns, loss, fit_intercept)
 
-    def preconditioner(self, curvature: float) -> Whitening:
+    @property
+    def n_parameters(self) -> float:
+        return self.n_columns if self.template is None else self.template.n_parameters
+
+    def preconditioner(self, curvature: float) -> Preconditioner:
+        if self.template is not None:
+            return self.template.preconditioner(curvature)
         share = min(1.0, SAMPLE_ROWS / (self.n_rows if self.n_queries else self.y.shape[0]))
         return Whitening(self.total(Block.moments, share), self.n_columns, curvature)
 
@@ -114,20 +108,19 @@ class DaskProblem(DataProblem):
             return self
         return self.subset(sample_rows(self._strata, rng, share, bool(self.n_queries)))
 
-    def subset(self, rows: Indices) -> DaskProblem:
+    def subset(self, rows: Indices, loss: Measure | None = None) -> DaskProblem:
         """Return the problem on a copy of some rows, which is made on the workers."""
         rows = np.sort(rows)
-        own = np.split(rows, np.searchsorted(rows, [span.stop for span in self.spans[:-1]]))
-        sizes = np.array([part.size for part in own])
-        filled = np.flatnonzero(sizes)
-        local = [own[i] - self.spans[i].start for i in filled]
+        filled, local = by_partition(rows, self.spans)
+        share = 1.0 if self.n_queries else rows.size / self.y.shape[0]
         return DaskProblem(
             self.blocks.pick(filled).derive(_take, each=[local]),
-            sizes[filled],
+            np.array([part.size for part in local]),
             self.target.take(rows),
             self.n_columns,
-            self.loss if self.n_queries else self.loss.for_subsample(rows.size / self.y.shape[0]),
+            loss or self.loss.for_subsample(share),
             self.has_intercept,
+            self.template,
         )
 
     def rows_in_memory(self, rows: Indices) -> Block:
@@ -149,13 +142,25 @@ def spans(sizes: Indices) -> list[slice]:
     return [slice(*ends) for ends in pairwise([0, *np.cumsum(sizes).tolist()])]
 
 
+def by_partition(rows: Indices, spans: list[slice]) -> tuple[list[int], list[Indices]]:
+    """Return the partitions that hold any of some ascending rows, and those rows' places there."""
+    own = np.split(rows, np.searchsorted(rows, [span.stop for span in spans[:-1]]))
+    filled = [i for i, part in enumerate(own) if part.size]
+    return filled, [own[i] - spans[i].start for i in filled]
+
+
+def split_rows(target: Target, sizes: Indices) -> list[list[Any]]:
+    """Return each partition's labels, its weights, and its query codes."""
+    columns = target.y, target.weight, None if target.queries is None else target.queries.codes
+    return [[None if c is None else c[rows] for rows in spans(sizes)] for c in columns]
+
+
 def _block(X: Matrix, y: Array, weight: Floats | None, codes: Indices | None) -> Block:
-    return WorkerBlock(X, y, weight, None if codes is None else Queries(y, codes))
+    return Block(X, y, weight, None if codes is None else Queries(y, codes))
 
 
 def _take(block: Block, rows: Indices) -> Block:
-    part = block.take(rows)
-    return WorkerBlock(part.X, part.y, part.weight, part.queries)
+    return block.take(rows)
 
 
 def _matrix(block: Block) -> Matrix:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import dask
 import numpy as np
 import pandas as pd
 
+from structperf._lazy import is_collection
 from structperf._lazy.parts import check_matrix, matched_parts, stacked
 from structperf._typing import Array, Indices, Matrix
 from structperf.decisions.fingerprints import fingerprints
+from structperf.decisions.held_out import take_rows
 from structperf.distributed.partitions import Partitions
-from structperf.distributed.problem import spans
+from structperf.distributed.problem import by_partition, spans
 from structperf.metrics.inputs import as_column
 
 
@@ -28,7 +30,7 @@ class Coded(NamedTuple):
 
 
 class Matrices(NamedTuple):
-    """The checked, non-empty matrices of X, and their shapes."""
+    """The non-empty partitions of X, and their shapes."""
 
     matrices: Partitions
     sizes: Indices
@@ -37,20 +39,46 @@ class Matrices(NamedTuple):
     def fingerprints(self) -> Array:
         return np.concatenate(self.matrices.run(fingerprints))
 
+    def take(self, rows: Indices) -> Matrix:
+        """Return a copy of some ascending rows in this process."""
+        filled, local = by_partition(rows, spans(self.sizes))
+        return stacked(*self.matrices.pick(filled).run(take_rows, each=[local]))
+
 
 def read_rows(
     X: Any, check: Callable[[Matrix], Matrix], **columns: Any
 ) -> tuple[Matrices, list[Coded | None]]:
-    """Persist X where it is computed, and bring the named columns to the client.
+    """Persist X's checked matrices where they are computed, and bring the named columns here."""
+    rows, pieces = _persisted(X, check, _coded, columns)
+    coded = [None if parts is None else _joined(parts) for parts in pieces]
+    _check_lengths(rows, columns, [column and column.codes for column in coded])
+    return rows, coded
 
-    Matrices are matched by position, so the columns may be partitioned in any way or not at all.
+
+def read_raw_rows(X: Any, **columns: Any) -> tuple[Matrices, list[Any]]:
+    """Do what :func:`read_rows` does, and leave X and the columns in their own types."""
+    rows, pieces = _persisted(X, _as_is, _as_is, columns)
+    found = [
+        stacked(*parts) if parts and is_collection(column) else column
+        for column, parts in zip(columns.values(), pieces, strict=True)
+    ]
+    _check_lengths(rows, columns, found)
+    return rows, found
+
+
+def _persisted(
+    X: Any, check: Callable[[Matrix], Matrix], convert: Callable[..., Any], columns: dict[str, Any]
+) -> tuple[Matrices, list[list[Any] | None]]:
+    """Return X's partitions, and ``convert(piece, name)`` of each piece of each column.
+
+    Rows are matched by position, so the columns may be partitioned in any way or not at all.
     """
     check_matrix(X)
     features, *others = matched_parts([X, *columns.values()])
     lazy = {name: runs for name, runs in zip(columns, others, strict=True) if runs}
     tasks = [dask.delayed(_checked)(part, check) for part in features]
     n_parts = len(tasks)
-    tasks += [dask.delayed(_coded)(part, name) for name in lazy for part in lazy[name]]
+    tasks += [dask.delayed(convert)(part, name) for name in lazy for part in lazy[name]]
     # One graph for all, so that a source that they share is read once.
     persisted = Partitions.persist(tasks)
     matrices = persisted.pick(range(n_parts))
@@ -62,20 +90,23 @@ def read_rows(
         found = np.unique(widths[filled]).tolist()
         raise ValueError(f"the partitions of X differ in their number of columns: {found}")
 
-    pieces = iter(persisted.pick(range(n_parts, len(tasks))).fetch())
-    coded: list[Coded | None] = []
+    fetched = iter(persisted.pick(range(n_parts, len(tasks))).fetch())
+    pieces: list[list[Any] | None] = []
     for name, column in columns.items():
-        if column is None:
-            coded.append(None)
-            continue
-        parts = [next(pieces) for _ in lazy[name]] if name in lazy else [_coded(column, name)]
-        if (count := sum(part.codes.size for part in parts)) != sizes.sum():
+        if name in lazy:
+            pieces.append([next(fetched) for _ in lazy[name]])
+        else:
+            pieces.append(None if column is None else [convert(column, name)])
+    return Matrices(matrices.pick(filled), sizes[filled], int(widths[filled[0]])), pieces
+
+
+def _check_lengths(rows: Matrices, names: Iterable[str], columns: list[Any]) -> None:
+    for name, column in zip(names, columns, strict=True):
+        if np.shape(column) and np.shape(column)[0] != rows.sizes.sum():
             raise ValueError(
                 "Found input variables with inconsistent numbers of samples: "
-                f"X and {name} have unequal lengths, {sizes.sum()} and {count}"
+                f"X and {name} have unequal lengths, {rows.sizes.sum()} and {np.shape(column)[0]}"
             )
-        coded.append(_joined(parts))
-    return Matrices(matrices.pick(filled), sizes[filled], int(widths[filled[0]])), coded
 
 
 def with_whole_queries(rows: Matrices, codes: Indices) -> tuple[Matrices, Indices | slice]:
@@ -104,7 +135,7 @@ def with_whole_queries(rows: Matrices, codes: Indices) -> tuple[Matrices, Indice
             arrivals[place].append(len(origins))
             origins.append(i)
             moved.append(local)
-    pieces = rows.matrices.pick(origins).derive(_rows_of, each=[moved])
+    pieces = rows.matrices.pick(origins).derive(take_rows, each=[moved])
     matrices = pieces.combine(stacked, [group for group in arrivals if group])
     sizes = np.bincount(target)
     return Matrices(matrices, sizes[sizes > 0], rows.n_columns), np.argsort(target, kind="stable")
@@ -118,8 +149,8 @@ def _shape(X: Matrix) -> tuple[int, int]:
     return X.shape
 
 
-def _rows_of(X: Matrix, rows: Indices) -> Matrix:
-    return X[rows]
+def _as_is(part: Any, name: str = "") -> Any:
+    return part
 
 
 def _coded(part: Any, name: str) -> Coded:

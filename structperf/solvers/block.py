@@ -43,6 +43,12 @@ class Block:
         if self.is_sparse:
             self._parts = compressed_parts(X)
 
+    def __sizeof__(self) -> int:
+        """Count the arrays, so that Dask neither moves a block lightly nor fails to spill it."""
+        parts = [*vars(self).values()]
+        parts += [value for part in parts for value in getattr(part, "__dict__", {}).values()]
+        return sum(part.nbytes for part in parts if isinstance(part, np.ndarray))
+
     @property
     def n_columns(self) -> int:
         return int(self.X.shape[1])
