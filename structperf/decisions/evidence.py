@@ -74,7 +74,7 @@ def with_prior(target: Target, prior: Any) -> Target:
     sizes = np.bincount(codes, target.weight, shares.size)
     if not sizes.all():
         raise ValueError("prior gives a share to a class that has no row with any weight")
-    return _reweighted(target, shares * sizes.sum() / sizes)
+    return reweighted(target, shares * sizes.sum() / sizes)
 
 
 def in_evidence_units(target: Target, measure: Measure) -> tuple[Target, Measure]:
@@ -84,7 +84,6 @@ def in_evidence_units(target: Target, measure: Measure) -> tuple[Target, Measure
     Rows without weights get none if the measure could not be trained with them.
     """
     target = with_evidence(target)
-    assert target.units is not None
     if target.weight is None:
         if target.unit == 1 or target.queries is not None:
             return target, measure
@@ -92,7 +91,7 @@ def in_evidence_units(target: Target, measure: Measure) -> tuple[Target, Measure
         if needs_oracle and not getattr(measure, "supports_weights", True):
             return target, measure
     scale = 1 / target.unit
-    return _reweighted(target, np.full(target.units.size, scale)), measure.for_subsample(scale)
+    return reweighted(target, scale), measure.for_subsample(scale)
 
 
 def effective_sizes(target: Target) -> Floats:
@@ -317,9 +316,10 @@ def _outputs(target: Target) -> Floats:
     return np.asarray(y[:, common].toarray())
 
 
-def _reweighted(target: Target, factors: Floats) -> Target:
+def reweighted(target: Target, factors: Floats | float) -> Target:
     """Return the target with each class's weights multiplied by its factor."""
     assert target.units is not None
+    factors = np.broadcast_to(factors, target.units.shape)
     by_row, observed = factors[target.class_codes], target.observation_weight
     weight = target.weight_or_ones * by_row
     return replace(

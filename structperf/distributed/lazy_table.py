@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from structperf._typing import Array, Floats, Indices, Matrix
-from structperf.decisions.evidence import with_evidence
+from structperf.decisions.evidence import reweighted, with_evidence
 from structperf.decisions.fingerprints import fingerprints
 from structperf.decisions.folds import strata_of
 from structperf.distributed.problem import DaskProblem, split_rows
@@ -26,7 +26,7 @@ from structperf.solvers.block import Block
 _SAMPLE_VALUES, _MIN_SAMPLE, _MAX_SAMPLE = 1 << 21, 1 << 16, 1 << 17
 
 
-def read_table(
+def sampled_table(
     rows: Matrices, target: Target, read: Callable[[Matrix, Floats | None], Columns]
 ) -> TrainingTable:
     """Return the table, given what reads raw rows with their weights and infers their schema."""
@@ -81,14 +81,15 @@ class LazyTable(TrainingTable):
         return with_evidence(replace(target, fingerprints=self.map(_fingerprints)), features)
 
     def in_memory(self, target: Target, rows: Indices | None = None) -> tuple[Columns, Target]:
-        """The sample weighs what all its rows do, and holds the evidence of a sample."""
+        """The classes weigh as they do in all rows, in units of the evidence of the sample."""
         columns, kept = self.columns, np.arange(self.held.size)
         if rows is not None:
             columns = columns.take(kept := np.flatnonzero(np.isin(self.held, rows)))
         part = target.take(self.held[kept])
         weight = None if part.queries else part.weight_or_ones / self.inclusion[kept]
         part = replace(part, weight=weight, units=None, observation_weight=None)
-        return columns, with_evidence(part, as_features(columns))
+        part = with_evidence(part, as_features(columns))
+        return columns, part if part.queries else reweighted(part, 1 / part.unit)
 
     def map(self, function: Callable[[Columns], Array]) -> Array:
         return np.concatenate(self.raw.matrices.run(_applied, self.columns.schema, function))

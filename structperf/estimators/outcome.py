@@ -19,9 +19,9 @@ from structperf._typing import Array, Bools, Floats, Matrix
 from structperf.constraints import groups_for
 from structperf.decisions.calibration import Calibration
 from structperf.decisions.evidence import with_evidence, with_prior
-from structperf.decisions.fingerprints import fingerprints
 from structperf.decisions.limits import Limits
 from structperf.decisions.rules import ClassRule, LabelRule, Rule, Threshold
+from structperf.distributed.table import TrainingTable
 from structperf.losses import checks
 from structperf.losses.base import Measure
 from structperf.losses.indicators import totals
@@ -32,7 +32,7 @@ from structperf.losses.target import Money, Target
 from structperf.metrics import inputs
 from structperf.metrics.truth import RECODED, read_truth
 from structperf.model import cells
-from structperf.model.columns import Codes, Columns
+from structperf.model.columns import Columns
 from structperf.model.leakage import warn_of_leakage
 from structperf.model.model import Model
 from structperf.model.provenance import Provenance
@@ -127,16 +127,17 @@ class Outcome:
     def with_evidence(self, X: Any, prior: Any = None) -> Outcome:
         """Return the outcome with the evidence that its rows hold, and its classes' true shares.
 
-        Where ``X`` is :class:`Columns`, one that gives the answer away draws a warning.
+        Where ``X`` is a table or its columns, one that gives the answer away draws a warning.
         """
-        if isinstance(X, Columns):
-            warn_of_leakage(X, self.target)
-            X = _features(X)
+        X, target = TrainingTable(X) if isinstance(X, Columns) else X, self.target
+        if isinstance(X, TrainingTable):
+            warn_of_leakage(X.columns, target if X.held is None else target.take(X.held))
+            target = X.with_evidence(target)
         if isinstance(prior, Mapping) and self.task in ("binary", "classes"):
             if set(prior) != set(names := self.labels.tolist()):
                 raise ValueError(f"prior must give the share of each of {names}, got {prior!r}")
             prior = [prior[name] for name in names]
-        return replace(self, target=with_prior(with_evidence(self.target, X), prior))
+        return replace(self, target=with_prior(with_evidence(target, X), prior))
 
     def rescaled(self, surrogates: Sequence[Any] = ()) -> Outcome:
         """Return the outcome with weights in units of evidence, unless a surrogate is convex."""
@@ -186,6 +187,8 @@ class Outcome:
         if X is None and scores is None:
             return model
         target, beside = self.target, dict[str, Any]()
+        if isinstance(X, TrainingTable):
+            X, target = X.in_memory(target)
         if target.money is not None:
             beside = {"amount": target.money.amount, "cost": target.money.cost}
         if self.group_names is not None:
@@ -332,18 +335,6 @@ def without_columns(X: Matrix, *given: Any) -> tuple[Any, ...]:
         raise ValueError(f"X has no column {missing[0]!r}; name one, or pass a value for each row")
     columns = [X[one] if isinstance(one, str) else one for one in given]
     return X[[name for name in X.columns if name not in names]] if names else X, *columns
-
-
-def _features(columns: Columns) -> Matrix:
-    """Return the columns as numbers, with a hash in place of each category."""
-    if columns.is_matrix and not columns.is_categorical.any():
-        return columns.matrix()
-    return tuple(
-        np.append(fingerprints((one.distinct,)), np.nan)[one.codes]
-        if isinstance(one, Codes)
-        else one
-        for one in map(columns.__getitem__, range(len(columns)))
-    )
 
 
 def _warn_if_recoded(labels: Array, pos_label: Any, positive: Bools) -> None:

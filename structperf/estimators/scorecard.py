@@ -16,13 +16,14 @@ from structperf._typing import Array, Floats, Matrix
 from structperf.decisions.limits import Limits
 from structperf.estimators.base import intercepts, tables
 from structperf.estimators.classifier import BESIDE, SAMPLING, Classifier
-from structperf.estimators.gam import categorical_mask, read_columns, schema_for
+from structperf.estimators.gam import categorical_mask, schema_for
 from structperf.estimators.outcome import (
     class_column,
     positive_last,
     read_outcome,
     without_columns,
 )
+from structperf.estimators.raw_table import persisted, read_table
 from structperf.losses.base import Measure
 from structperf.losses.registry import get_loss, get_measure
 from structperf.model.card import Scorecard
@@ -164,27 +165,37 @@ class StructScorecard(Classifier):
         limits = Limits(self.constraints, self.confidence)
         scale = checked_scale(self.pdo, self.base_points, self.base_odds)
         X, groups, time, qid = without_columns(X, groups, time, qid)
+        beside = {"sample_weight": sample_weight, "amount": amount, "cost": cost}
+        X, y, *weighed, groups, time, qid, sensitive_features = persisted(
+            X,
+            y=y,
+            **beside,
+            groups=groups,
+            time=time,
+            qid=qid,
+            sensitive_features=sensitive_features,
+        )
         positive_last(pd.unique(class_column(self, *gathered(y))), None)  # there are two classes
-        outcome = read_outcome(self, measure, y, sample_weight, amount, cost)
+        outcome = read_outcome(self, measure, y, *weighed)
         if outcome.task != "binary":
             raise ValueError(f"a card needs a measure of two classes, which {measure.name} is not")
         outcome = outcome.with_sampling(groups, time).with_periods(qid)
         outcome = outcome.with_limits(limits, sensitive_features)
-        columns, counts = read_columns(self, X, outcome), _counts(outcome.target.weight_or_ones)
-        options = Options.of(columns.schema, self)
-        outcome = outcome.with_evidence(columns, self.prior).rescaled()
+        table, counts = read_table(self, X, outcome.target), _counts(outcome.target.weight_or_ones)
+        options = Options.of(table.columns.schema, self)
+        outcome = outcome.with_evidence(table, self.prior).rescaled()
         seed = self.random_state
         seed = None if seed is None else int(check_random_state(seed).randint(2**31 - 1))
         brief, target = Brief(outcome.measure, options, limits, surrogate), outcome.target
         with blas_threads_for(0):  # the products are a few conditions wide
-            sheet, rule, held_out, recipe = fit_card(columns, target, brief, scale, seed)
-        terms = sheet.terms(columns, target, counts)
+            sheet, rule, held_out, recipe = fit_card(table, target, brief, scale, seed)
+        terms = sheet.terms(table, target, counts)
         rule = rule if rule.measure is None else replace(rule, measure=outcome.stated)
-        schema = schema_for(terms, columns.schema)
+        schema = schema_for(terms, table.columns.schema)
         model = outcome.model(self, schema, terms, sheet.intercept, sheet.calibration, rule)
         model = replace(model, provenance=replace(model.provenance, held_out=held_out, scale=scale))
         name = surrogate.name if recipe.is_refined else "logistic"
-        return self._keep(outcome.profiled(model, columns), surrogate_=name, **outcome.facts)
+        return self._keep(outcome.profiled(model, table), surrogate_=name, **outcome.facts)
 
     def points(self, X: Matrix) -> Array:
         """Return each row's total, a whole number: the sum of its lines in :meth:`table`."""

@@ -84,7 +84,9 @@ def _leaks(columns: Columns, rare: Indices, rest: Indices) -> set[int]:
 
 def _screened(columns: Columns, rare: Indices, rest: Indices) -> list[int]:
     """Return the numeric columns in which much of one side lies outside the other's range."""
-    places = np.flatnonzero(~columns.is_categorical)
+    fields = columns.schema.fields
+    is_text = [field.kind == "text" for field in fields] if isinstance(fields, tuple) else False
+    places = np.flatnonzero(~(columns.is_categorical | is_text))
     rare, rest = _spread(rare, _SCREEN_ROWS), _spread(rest, _SCREEN_ROWS)
     values = columns.take(np.concatenate([rare, rest])).matrix(places)
     values = np.where(np.isnan(values), np.inf, values)

@@ -15,14 +15,14 @@ from structperf.decisions.cuts import Scored
 from structperf.decisions.limits import NO_LIMITS, Limits
 from structperf.decisions.rules import HeldOutLimit, Threshold
 from structperf.decisions.thresholds import STRUCTURAL
+from structperf.distributed.table import TrainingTable
 from structperf.losses.table import ConfusionMeasure
 from structperf.losses.target import Target
-from structperf.model.columns import Columns
 from structperf.model.provenance import PointScale
 from structperf.scorecard.draft import Brief, Sample
 from structperf.scorecard.goal import Goal
 from structperf.scorecard.selection import Recipe, Selection
-from structperf.scorecard.terms import Sheet, finished
+from structperf.scorecard.terms import Sheet, finished, recalibrated
 from structperf.surrogates.registry import get_surrogate
 
 
@@ -36,10 +36,10 @@ class FittedCard(NamedTuple):
 
 
 def fit_card(
-    columns: Columns, target: Target, brief: Brief, scale: PointScale, seed: int | None = None
+    table: TrainingTable, target: Target, brief: Brief, scale: PointScale, seed: int | None = None
 ) -> FittedCard:
     """Fit a card to rows whose target has its evidence, with a cut that meets any limits."""
-    measure, maker = brief.measure, _Maker(columns, target, brief, scale, seed)
+    measure, maker = brief.measure, _Maker(table, target, brief, scale, seed)
     held_out: tuple[HeldOutLimit, ...] = ()
     if brief.limits:
         sheet, rule, held_out = fit_within(maker.train, measure, target, brief.limits)
@@ -61,7 +61,7 @@ def fit_card(
 class _Maker:
     """Makes the card of any rows. The first of them choose the recipe, and the rest follow it."""
 
-    columns: Columns
+    table: TrainingTable
     target: Target
     brief: Brief
     scale: PointScale
@@ -69,10 +69,11 @@ class _Maker:
     recipe: Recipe | None = None
 
     def train(self, rows: Indices | None, limits: Limits) -> Trained[Sheet]:
-        columns, target, fields = self.columns, self.target, self.columns.schema.fields
-        rows = np.flatnonzero(target.weight_or_ones) if rows is None else rows
-        if rows.size < columns.n_rows:
-            columns, target = columns.take(rows), target.take(rows)
+        table, fields = self.table, self.table.columns.schema.fields
+        rows = np.flatnonzero(self.target.weight_or_ones) if rows is None else rows
+        columns, target = table.in_memory(
+            self.target, rows if rows.size < self.target.y.size else None
+        )
         brief = replace(self.brief.for_part(target, self.target), limits=limits)
         places = [j for j in range(len(fields)) if fields[j].kind not in ("ignored", "text")]
         if self.recipe is None:
@@ -85,7 +86,12 @@ class _Maker:
             card = self.recipe.card(sample, brief)
         draft = self.recipe.draft(sample)
         sheet = finished(draft, card, goal := draft.goal(brief), self.scale)
-        scores = sheet.scores(self.columns)
+        scores = table.map(sheet.scores)
+        if table.held is not None:  # the points are a sample's; the risks and the cut are of all
+            target = self.target.take(rows)
+            measure = self.brief.for_part(target, self.target).measure
+            goal = Goal(measure, target, target.y.astype(np.float64), limits)
+            sheet = recalibrated(sheet, goal, scores[rows]) if self.scale.pdo is None else sheet
         if brief.measure.needs_amount:
             scores = scores * sheet.calibration.slope + sheet.calibration.offset
         return Trained(sheet, scores, None if limits else _cut(goal, scores[rows]))
@@ -94,7 +100,7 @@ class _Maker:
         used, options = {table.axis.column for table in sheet.tables}, self.brief.options
         for j in sorted(options.required - used):
             raise ValueError(
-                f"required names {self.columns.names[j]!r}, but it cannot be split into bins that "
+                f"required names {self.table.columns.names[j]!r}, but it cannot be split into bins that "
                 f"each have enough rows, within max_conditions={options.max_conditions}"
             )
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from structperf._typing import Floats, Indices
+from structperf._typing import Array, Floats, Indices
 from structperf.decisions.calibrating import FLOOR
 from structperf.decisions.calibration import Calibration
+from structperf.distributed.table import TrainingTable
 from structperf.losses.target import Target
 from structperf.model.card import CardTerm
 from structperf.model.columns import Columns
@@ -48,11 +50,11 @@ class Sheet(NamedTuple):
             scores += values[axis.locate(columns[axis.column])]
         return scores
 
-    def terms(self, columns: Columns, target: Target, counts: Floats) -> list[CardTerm]:
+    def terms(self, table: TrainingTable, target: Target, counts: Floats) -> list[CardTerm]:
         """Return the terms, with the statistics of rows that each count as ``counts``."""
         share, terms = target.weight_or_ones / target.weight_or_ones.sum(), []
         for axis, bins, values in self.tables:
-            slots = axis.locate(columns[axis.column])
+            slots = table.map(partial(_slots, axis))
             rows, shares, positives = (
                 np.bincount(slots, weight, axis.size)
                 for weight in (counts, share, share * target.y)
@@ -63,9 +65,13 @@ class Sheet(NamedTuple):
             lines = np.where(is_apart, bins.max() + is_apart.cumsum(), bins)
             importance = float(shares @ np.abs(values - shares @ values))
             counted = {"lines": lines, "rows": rows, "shares": shares, "positives": positives}
-            name = columns.names[axis.column]  # type: ignore[index]
+            name = table.columns.names[axis.column]  # type: ignore[index]
             terms.append(CardTerm(name, (axis,), values[:, None], importance, **counted))
         return terms
+
+
+def _slots(axis: Axis, columns: Columns) -> Array:
+    return axis.locate(columns[axis.column]).astype(np.min_scalar_type(axis.size))
 
 
 def finished(draft: Draft, card: Card, goal: Goal, scale: PointScale) -> Sheet:
@@ -93,6 +99,12 @@ def finished(draft: Draft, card: Card, goal: Goal, scale: PointScale) -> Sheet:
         tables, intercept = _with_base(tables, intercept), 0.0
     line = Calibration("logistic", np.array([slope]), np.array([offset]), floor=FLOOR)
     return Sheet(tables, intercept, line)
+
+
+def recalibrated(sheet: Sheet, goal: Goal, totals: Floats) -> Sheet:
+    """Return the sheet with the risks that other rows with these totals show."""
+    slope, offset = np.array(goal.line(totals))[:, None]
+    return sheet._replace(calibration=replace(sheet.calibration, slope=slope, offset=offset))
 
 
 def _table(cells: ColumnCells, own: Card) -> Table:

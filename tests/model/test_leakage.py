@@ -35,6 +35,11 @@ def test_a_leak_is_found_and_honest_columns_are_not(kind):
     assert found(HONEST.assign(leak=LEAKS[kind])) == [3]
 
 
+def test_free_text_is_not_looked_at():
+    X = HONEST.assign(note=np.where(Y, "written off", "paid in full"))
+    assert leaking_columns(Schema.infer(X, text=["note"]).read(X), Target(Y)) == []
+
+
 def test_matrices_classes_and_labels():
     X = np.column_stack([HONEST.debt, Y * 2.0])
     assert (found(X), found(sparse.csr_array(X))) == ([1], [])
