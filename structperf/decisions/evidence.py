@@ -101,6 +101,12 @@ def effective_sizes(target: Target) -> Floats:
     return np.bincount(target.class_codes, target.weight, target.units.size) / target.units
 
 
+def evidence_ratio(target: Target, other: Target) -> float:
+    """Return how many times as much one target says of log-odds as another of the same classes."""
+    own, others = (np.sum(1 / sizes[sizes > 0]) for sizes in map(effective_sizes, (target, other)))
+    return float(others / own)
+
+
 def clusters(target: Target) -> Indices:
     """Return a code for each row, equal where rows share a subject or a query, or else are copies.
 

@@ -40,11 +40,12 @@ def sampled_table(
 def stratified_sample(target: Target, size: int) -> tuple[Indices, Floats]:
     """Return about ``size`` rows that have weight, and their inclusion probabilities.
 
-    It takes whole queries, or else equally many of each class, as far as a class has them.
+    It takes whole queries, unless they are long, or else equally many rows of each class, as far
+    as a class has them.
     """
     counted = np.flatnonzero(target.weight_or_ones)
     rng = np.random.default_rng(0)  # the same rows give the same model
-    if target.queries is not None:
+    if target.queries is not None and target.queries.rows.size <= size * len(target.queries) // 8:
         codes, share = target.queries.codes, min(size / target.queries.rows.size, 1.0)
         queries = rng.permutation(np.unique(codes[target.queries.rows]))
         rows = np.flatnonzero(np.isin(codes, queries[: int(np.ceil(share * queries.size))]))
@@ -86,10 +87,10 @@ class LazyTable(TrainingTable):
         if rows is not None:
             columns = columns.take(kept := np.flatnonzero(np.isin(self.held, rows)))
         part = target.take(self.held[kept])
-        weight = None if part.queries else part.weight_or_ones / self.inclusion[kept]
+        weight = None if part.queries is not None else part.weight_or_ones / self.inclusion[kept]
         part = replace(part, weight=weight, units=None, observation_weight=None)
         part = with_evidence(part, as_features(columns))
-        return columns, part if part.queries else reweighted(part, 1 / part.unit)
+        return columns, part if weight is None else reweighted(part, 1 / part.unit)
 
     def map(self, function: Callable[[Columns], Array]) -> Array:
         return np.concatenate(self.raw.matrices.run(_applied, self.columns.schema, function))

@@ -172,7 +172,7 @@ def _scores(block: Block, w: Floats) -> Floats:
 
 
 def _gradient(block: Block, g: Packed, size: int) -> Floats:
-    return block.gradient(g.write(np.zeros(block.y.size)), size)
+    return block.gradient(g.write(np.zeros(block.y.shape[0])), size)
 
 
 def _gradient_table(block: Block, G: Floats, size: int) -> Floats:

@@ -9,14 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_consistent_length
 
-from structperf._lazy import gathered
 from structperf._threads import blas_threads_for
 from structperf._typing import Bools, Floats, Indices, Matrix
 from structperf.additive.design import Design
 from structperf.additive.options import Options
 from structperf.decisions.calibrating import distilled
+from structperf.decisions.evidence import evidence_ratio
 from structperf.estimators.base import (
     Estimator,
     intercepts,
@@ -24,20 +23,18 @@ from structperf.estimators.base import (
 )
 from structperf.estimators.classifier import BESIDE, SAMPLING, Classifier
 from structperf.estimators.outcome import (
-    Outcome,
     read_outcome,
     without_columns,
 )
+from structperf.estimators.raw_table import persisted, read_table
 from structperf.estimators.trainer import Fitted, Trainer
 from structperf.losses.base import Measure
 from structperf.losses.checks import check_number
 from structperf.losses.target import Target
-from structperf.model.advice import warn_of_columns
 from structperf.model.columns import Columns
 from structperf.model.schema import Schema
 from structperf.model.terms import Term
 from structperf.penalties import Penalty
-from structperf.solvers.problem import MemoryProblem
 from structperf.solvers.search import Solver
 from structperf.surrogates import Fit, Surrogate
 from structperf.training import Task
@@ -59,21 +56,6 @@ def bands(estimator: Any, level: float = 0.95) -> dict[str, tuple[Floats, Floats
     return {
         t.name: (t.values - z * t.standard_errors, t.values + z * t.standard_errors) for t in terms
     }
-
-
-def read_columns(estimator: Any, X: Matrix, outcome: Outcome) -> Columns:
-    """Return an additive model's training rows, read by the schema that describes them."""
-    (X,) = gathered(X)
-    if len(getattr(X, "shape", ())) == 2:
-        check_consistent_length(X, outcome.target.y)
-    given = {
-        "categorical": estimator.categorical_features,
-        "special_values": estimator.special_values,
-    }
-    columns = Schema.infer(X, **given, weight=outcome.target.weight).read(X, check=False)
-    check_consistent_length(range(columns.n_rows), outcome.target.y)
-    warn_of_columns(columns, outcome.target.time is not None)
-    return columns
 
 
 def designed(trainer: Trainer, columns: Columns, target: Target) -> Design:
@@ -220,34 +202,43 @@ class StructGAM(Classifier):
         """
         trainer = Trainer(self)
         X, groups, time, qid = without_columns(X, groups, time, qid)
-        outcome = read_outcome(self, trainer.loss, y, sample_weight, amount, cost)
+        X, y, *weighed, groups, time, qid, sensitive_features = persisted(
+            X, y, sample_weight, amount, cost, groups, time, qid, sensitive_features
+        )
+        outcome = read_outcome(self, trainer.loss, y, *weighed)
         outcome = outcome.with_sampling(groups, time).with_periods(qid)
         outcome = outcome.with_limits(trainer.limits, sensitive_features)
-        columns = read_columns(self, X, outcome)
-        outcome = outcome.with_evidence(columns, self.prior).rescaled()
+        table = read_table(self, X, outcome.target)
+        outcome = outcome.with_evidence(table, self.prior).rescaled()
 
         def fit(task: Task, some: Indices | None) -> Fitted:
-            part, target, loss = columns, outcome.target, outcome.measure
+            whole, loss = outcome.target, outcome.measure
             if some is not None:
-                part, target = columns.take(some), target.take(some)
-                loss = loss.for_subsample(sum(target.class_sizes) / sum(outcome.target.class_sizes))
-            design = designed(trainer, part, target)
-            rows = MemoryProblem(design.block, loss, task.trains_intercept(loss), target)
+                loss = loss.for_subsample(whole.weight_or_ones[some].sum() / sum(whole.class_sizes))
+            columns, target = table.in_memory(whole, some)
+            design = designed(trainer, columns, target)
+            rows = table.problem(
+                design.block, design.binner, whole, some, loss, task.trains_intercept(loss)
+            )
             start = design.start[0] if outcome.task == "binary" else design.start
             w = start[: rows.n_features] if start.ndim == 1 else np.empty(0)
             penalty, previous = Penalty(signs=design.bounds), Fit("", w, logistic=start)
             found, facts = trainer.train(rows, penalty, previous, task)
             coef, intercept, cut = task.model(rows, found)
-            terms, means = design.terms(coef, columns.names, found.logistic)
+            ratio = evidence_ratio(rows.target, target)
+            terms, means = design.terms(coef, columns.names, found.logistic, ratio)
             scores = np.transpose([design.block.scores(w) for w in coef]) + intercept
-            calibration = distilled(target, scores, design.log_odds.T)
+            log_odds = design.log_odds.T
+            if ratio > 1 and np.shape(found.logistic) == start.shape == (len(start),):
+                log_odds = design.block.scores(found.logistic)[:, None]  # which saw all the rows
+            calibration = distilled(target, scores, log_odds)
             schema, rule = schema_for(terms, columns.schema), outcome.rule(cut)
             model = outcome.model(self, schema, terms, intercept + means, calibration, rule)
-            return Fitted(model, facts, lambda: model.scores(columns)[:, 0])
+            return Fitted(model, facts, lambda: table.map(model.scores)[:, 0])
 
         with blas_threads_for(0):  # the products are one term wide
             fitted = trainer.within_limits(trainer.task(outcome), outcome, fit)
-        return self._keep(outcome.profiled(fitted.model, columns), **fitted.facts)
+        return self._keep(outcome.profiled(fitted.model, table), **fitted.facts)
 
     def predict_proba(self, X: Matrix) -> Floats:
         """Return calibrated probabilities: one for each of ``classes_``, or for each label.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
@@ -9,19 +10,20 @@ from sklearn.utils import Tags
 
 from structperf._threads import blas_threads_for
 from structperf._typing import Matrix
+from structperf.decisions.evidence import evidence_ratio
 from structperf.estimators.base import (
     intercepts,
     tables,
 )
-from structperf.estimators.gam import bands, categorical_mask, designed, read_columns, schema_for
+from structperf.estimators.gam import bands, categorical_mask, designed, schema_for
 from structperf.estimators.outcome import (
     read_grades,
     without_columns,
 )
 from structperf.estimators.ranker import Ranker
+from structperf.estimators.raw_table import in_whole_queries, persisted, read_table
 from structperf.losses.base import Measure
 from structperf.penalties import Penalty
-from structperf.solvers.problem import MemoryProblem
 from structperf.solvers.search import Solver
 from structperf.surrogates import Fit, Surrogate
 
@@ -84,17 +86,21 @@ class StructGAMRanker(Ranker):
         """Train. ``qid`` is one value a row, in any order; without it the rows are one list."""
         trainer = self._trainer()
         X, groups, time = without_columns(X, groups, time)
+        X, y, qid, groups, time = persisted(X, y, qid=qid, groups=groups, time=time)
         outcome = read_grades(self, trainer.loss, y, qid).with_sampling(groups, time)
-        columns = read_columns(self, X, outcome)
-        outcome = outcome.with_evidence(columns)
+        X, target = in_whole_queries(X, outcome.target)
+        table = read_table(self, X, target)
+        outcome = replace(outcome, target=target).with_evidence(table)
         with blas_threads_for(0):  # the products are one term wide
-            design = designed(trainer, columns, outcome.target)
-            problem = MemoryProblem(design.block, trainer.loss, False, outcome.target)
+            columns, sample = table.in_memory(target := outcome.target)
+            design = designed(trainer, columns, sample)
+            problem = table.problem(design.block, design.binner, target, None, trainer.loss, False)
             previous = Fit("", design.start[0, :-1], logistic=design.start[0, :-1])
             fit, facts = trainer.train(problem, Penalty(signs=design.bounds), previous)
-            terms = design.terms(fit.w[None], columns.names, fit.logistic)[0]
+            ratio = evidence_ratio(target, sample)
+            terms = design.terms(fit.w[None], columns.names, fit.logistic, ratio)[0]
         model = outcome.model(self, schema_for(terms, columns.schema), terms, 0.0)
-        model = outcome.profiled(model, columns)
+        model = outcome.profiled(model, table)
         return self._keep(model, **facts, n_queries_=problem.n_queries, by_query_=qid is not None)
 
     def __sklearn_tags__(self) -> Tags:

@@ -14,26 +14,45 @@ from structperf.model.advice import warn_of_columns
 from structperf.model.columns import Columns
 from structperf.model.schema import Schema
 
+_COLUMNS = "y", "sample_weight", "amount", "cost", "groups", "time", "qid", "sensitive_features"
 
-def persisted(X: Matrix, **columns: Any) -> tuple[Any, ...]:
-    """Return X, then the columns. A Dask X is left on the workers, and its columns are fetched."""
+
+def persisted(X: Matrix, *columns: Any, **named: Any) -> tuple[Any, ...]:
+    """Return X, then the columns. A Dask X is left on the workers, and its columns are fetched.
+
+    Columns without a name are those of a classifier's ``fit``: y, weight, amount and so on.
+    """
     if not is_collection(X):
-        return X, *columns.values()
+        return X, *columns, *named.values()
     from structperf.distributed.training import read_raw_rows
 
-    rows, fetched = read_raw_rows(X, **columns)
+    rows, fetched = read_raw_rows(X, **dict(zip(_COLUMNS, columns, strict=False)), **named)
     return rows, *fetched
+
+
+def in_whole_queries(X: Any, target: Target) -> tuple[Any, Target]:
+    """Return what :func:`persisted` gave with no query split among workers, and its target."""
+    if not _is_persisted(X) or target.queries is None:
+        return X, target
+    from structperf.distributed.training import with_whole_queries
+
+    X, order = with_whole_queries(X, target.queries.codes)
+    return X, target if isinstance(order, slice) else target.take(order)
+
+
+def _is_persisted(X: Any) -> bool:
+    return type(X).__module__ == "structperf.distributed.training"
 
 
 def read_table(estimator: Any, X: Any, target: Target) -> TrainingTable:
     """Return the rows that :func:`persisted` gave, read by the schema that describes them."""
 
     def read(rows: Matrix, weight: Floats | None) -> Columns:
-        given = estimator.categorical_features, getattr(estimator, "special_values", None)
+        given = estimator.categorical_features, estimator.special_values
         schema = Schema.infer(rows, categorical=given[0], special_values=given[1], weight=weight)
         return schema.read(rows, check=False)
 
-    if hasattr(X, "matrices"):
+    if _is_persisted(X):
         from structperf.distributed.lazy_table import sampled_table
 
         table = sampled_table(X, target, read)

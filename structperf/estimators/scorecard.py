@@ -165,15 +165,8 @@ class StructScorecard(Classifier):
         limits = Limits(self.constraints, self.confidence)
         scale = checked_scale(self.pdo, self.base_points, self.base_odds)
         X, groups, time, qid = without_columns(X, groups, time, qid)
-        beside = {"sample_weight": sample_weight, "amount": amount, "cost": cost}
         X, y, *weighed, groups, time, qid, sensitive_features = persisted(
-            X,
-            y=y,
-            **beside,
-            groups=groups,
-            time=time,
-            qid=qid,
-            sensitive_features=sensitive_features,
+            X, y, sample_weight, amount, cost, groups, time, qid, sensitive_features
         )
         positive_last(pd.unique(class_column(self, *gathered(y))), None)  # there are two classes
         outcome = read_outcome(self, measure, y, *weighed)

@@ -100,8 +100,8 @@ class _Maker:
         used, options = {table.axis.column for table in sheet.tables}, self.brief.options
         for j in sorted(options.required - used):
             raise ValueError(
-                f"required names {self.table.columns.names[j]!r}, but it cannot be split into bins that "
-                f"each have enough rows, within max_conditions={options.max_conditions}"
+                f"required names {self.table.columns.names[j]!r}, but it cannot be split into bins "
+                f"that each have enough rows, within max_conditions={options.max_conditions}"
             )
 
 

@@ -66,27 +66,6 @@ def assert_same_fit(spread, local):
     assert spread.objective_ == pytest.approx(local.objective_, rel=local.tol)
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    with distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        processes=True,
-        protocol="tcp://",
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        worker_dashboard_address="127.0.0.1:0",
-    ) as started:
-        yield started
-
-
-@pytest.fixture
-def client(cluster):
-    with distributed.Client(cluster) as connected:
-        connected.wait_for_workers(2, timeout=60)
-        yield connected
-
-
 @pytest.mark.parametrize("name", available_losses())
 def test_every_cut_is_as_violated_as_in_memory(name):
     X, y = rows()

@@ -66,13 +66,17 @@ def test_a_cards_lines_count_all_rows():
 
 @pytest.mark.parametrize("kind", [sp.StructGAM, sp.StructScorecard])
 def test_limits_weights_and_named_columns(kind):
-    frame, y = lazy(X.assign(who=np.arange(len(X)) // 2), Y)
-    model = kind("recall", constraints=[AtLeast("precision", 0.4)])
-    model.fit(frame, y, (y == "fine") + 1.0, groups="who")
-    flagged = model.predict(NEW) == "late"
-    weight = np.where(TRUE == "late", 1, 2)[flagged]
-    assert 0.38 < np.average(TRUE[flagged] == "late", weights=weight) < 0.5
-    assert list(model.feature_names_in_) == list(X)
+    frame, weight = X.assign(who=np.arange(len(X)) // 2), np.where(Y == "late", 2, 1)
+    local, spread = (
+        kind("recall", constraints=[AtLeast("precision", 0.4)]).fit(*rows, weight, groups="who")
+        for rows in ((frame, Y), lazy(frame, Y))
+    )
+    flagged = spread.predict(NEW) == "late"
+    assert (
+        np.average(TRUE[flagged] == "late", weights=np.where(TRUE == "late", 2, 1)[flagged]) > 0.38
+    )
+    assert spread.score(NEW, TRUE) == pytest.approx(local.score(NEW, TRUE), abs=0.04)
+    assert list(spread.feature_names_in_) == list(X)
 
 
 @pytest.mark.parametrize("form", ["classes", "labels"])
@@ -106,17 +110,13 @@ def test_the_sample_takes_a_rare_class_whole_and_no_row_of_weight_0():
 
 
 def test_the_clients_memory_is_a_small_part_of_x(client):
-    def wide(n):
-        numbers = da.random.default_rng(0).standard_normal((n, 60), chunks=(25_000, 60))
-        return numbers, numbers[:, 0] + numbers[:, 1] > 2 + numbers[:, 2]
-
-    peaks = []
-    for n in (25_000, 125_000):
-        tracemalloc.start()
-        sp.StructGAM(interactions=0, max_features=2).fit(*wide(n))
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert peaks[1] - peaks[0] < 0.2 * 100_000 * 60 * 8
+    numbers = da.random.default_rng(0).standard_normal((100_000, 3), chunks=(25_000, 3))
+    wide = da.hstack([numbers, da.zeros((100_000, 97), chunks=(25_000, 97))])
+    tracemalloc.start()
+    sp.StructGAM(interactions=0).fit(wide, numbers[:, 0] + numbers[:, 1] > 2 + numbers[:, 2] ** 3)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < wide.nbytes / 3
 
 
 def test_a_killed_worker_changes_nothing(client):
