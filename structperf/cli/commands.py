@@ -60,14 +60,14 @@ def build_parser(only: str | None = None) -> ArgumentParser:
     command("evaluate", "score a model on labelled rows", add_data, add_model, _evaluate)
     command("report", "write a page of HTML for a reviewer", add_data, add_model, _report)
     command("compare", "cross-validate the methods on a measure", add_data, _compare)
-    command("explain", "print and plot what each column adds to the score", add_model, _explain)
+    command("explain", "print a card, or what each column adds to the score", add_model, _explain)
     command("export", "write a model as a SQL query or an ONNX file", add_model, _export)
 
     command("score", "judge a column of scores from any system, or a TREC run", add_data, _score)
     command("threshold", "choose where to cut a column of scores", add_data, _threshold)
     command("losses", "say what each measure is, plugins included")
 
-    command("demo", "train and score on the data that scikit-learn ships", _demo)
+    command("demo", "train a card on real data, score it and write its report", _demo)
     return parser
 
 
@@ -134,6 +134,7 @@ def _explain(parser: ArgumentParser) -> None:
     several: dict[str, Any] = COLUMNS | {"metavar": "NAME"}
     add("--term", **several, help="only this, in full; repeatable")
     add("--all", action="store_true", help="every term in full")
+    add("--format", choices=("text", "markdown", "csv"), help="of a scorecard; default: text")
     add("--class", dest="of", metavar="NAME", help="with many classes or labels: only this one")
     arguments.add_plot(parser)
 
@@ -199,5 +200,9 @@ def _threshold(parser: ArgumentParser) -> None:
 
 
 def _demo(parser: ArgumentParser) -> None:
+    summary = "the report; default: in a new temporary folder"
+    parser.add_argument(
+        "-o", "--output", type=files.output(files.HTML), metavar="FILE", help=summary
+    )
     parser.add_argument("--splits", type=at_least(1), default=3, metavar="N", help="default: 3")
     arguments.add_seed(parser)

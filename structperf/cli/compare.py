@@ -38,12 +38,21 @@ def run(args: Namespace) -> None:
         )
     folds = f"{args.folds}-fold {'forward ' if args.time else 'cross-'}validation"
     print(f"{measure.full_name} in {folds}; {output.direction(measure)}")
-    level = output.interval_title(bootstrap.confidence)
+    sized, level = "conditions" in table, output.interval_title(bootstrap.confidence)
     output.print_table(
-        ["method", "score", level, "seconds a fit", "from the best", level],
+        [
+            "method",
+            *["conditions"] * sized,
+            "score",
+            level,
+            "seconds a fit",
+            "from the best",
+            level,
+        ],
         [
             [
                 row["method"],
+                *([f"{row['conditions']:.1f}".replace("nan", "")] if sized else []),
                 *output.interval_cells(row, "score"),
                 f"{row['fit_time']:.3f}",
                 *output.interval_cells(row, "difference", "difference_"),

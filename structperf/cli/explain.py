@@ -15,6 +15,7 @@ from structperf._typing import Floats
 from structperf.cli import output, pictures
 from structperf.decisions.rules import ClassRule, LabelRule, Threshold
 from structperf.io.errors import count, in_file, quote
+from structperf.model.card import Scorecard, is_card
 from structperf.model.cells import ColumnIndex
 from structperf.model.expressions import name_of
 from structperf.model.model import Model
@@ -23,6 +24,7 @@ from structperf.model.schema import Schema
 from structperf.model.slot_names import slot_name, written
 from structperf.model.terms import Term
 from structperf.workflows.models import open_model
+from structperf.workflows.options import refuse_unused
 
 # What fits on a screen or two, unless --all or --term asks for more.
 _TERMS, _ROWS = 20, 6
@@ -30,6 +32,11 @@ _TERMS, _ROWS = 20, 6
 
 def run(args: Namespace) -> None:
     model = open_model(args.model, for_rows=False)
+    form = {"format": args.format}
+    if not is_card(model):
+        refuse_unused(form, "is for a scorecard")
+    elif args.json or args.term:
+        refuse_unused(form, "prints the whole card, so it takes neither --json nor --term")
     with in_file(args.model):
         intercept, terms = in_own_units(model)
         labels = [] if model.labels is None else model.labels.tolist()
@@ -46,7 +53,10 @@ def run(args: Namespace) -> None:
     if args.json:
         records = [_document(term, model.schema, shown) for term in terms]
         document = {"outputs": outputs or ["score"], "intercept": intercept[shown]}
-        return output.print_json(document | {"terms": records})
+        card = {"card": Scorecard(model).table().to_dict("records")} if is_card(model) else {}
+        return output.print_json(document | {"terms": records} | card)
+    if is_card(model) and not args.term:
+        return print(getattr(Scorecard(model), f"to_{args.format or 'text'}")().rstrip("\n"))
 
     print(_reading(model, outputs))
     if any(isinstance(term, Term) for term in terms):

@@ -29,7 +29,7 @@ class Kind(NamedTuple):
     suffixes: tuple[str, ...] = ()
 
 
-_RESULT_COLUMN = rb'"?(top|score_|probability|reason_)[^\n]*'
+_RESULT_COLUMN = rb'"?(top|points|score_|probability|reason_)[^\n]*'
 PREDICTIONS = Kind(
     "a file of predictions",
     rb"([^\n]*,)?score,label(,%b)?\r?\n" % _RESULT_COLUMN

@@ -10,6 +10,7 @@ import numpy as np
 from structperf.cli import arguments, output
 from structperf.data.model_rows import labels_of
 from structperf.io.errors import count
+from structperf.model.card import Scorecard, is_card
 from structperf.store.store import save
 from structperf.workflows.fit import Fitted, fit
 from structperf.workflows.methods import OPTIONS
@@ -36,6 +37,8 @@ def run(args: Namespace) -> None:
     if args.json:
         output.print_json(summary)
     else:
+        if is_card(found.saved.model):
+            print(Scorecard(found.saved.model).to_text(), end="\n\n")
         _print(summary, measure.full_name)
 
 
@@ -68,6 +71,7 @@ def _summary(args: Namespace, found: Fitted) -> dict[str, Any]:
         "held_out": list(map(vars, held_out)),
         "fit_time": found.seconds,
         "C": getattr(estimator, "C_", args.C or 1.0),
+        "n_conditions": getattr(estimator, "n_conditions_", None),
         **{name: getattr(estimator, f"{name}_", None) for name in _DETAILS},
     }
 
@@ -76,7 +80,8 @@ def _print(summary: dict[str, Any], measure: str) -> None:
     sizes = [count(summary["n_rows"], "row"), count(summary["n_features"], "feature")]
     if summary["n_queries"]:
         sizes.append(count(summary["n_queries"], "query", "queries"))
-    details = [f"C = {summary['C']:g}"]
+    size = summary["n_conditions"]
+    details = [f"C = {summary['C']:g}" if size is None else count(size, "condition")]
     if summary["surrogate"]:
         details.append(f"surrogate {summary['surrogate']}")
     if isinstance(summary["threshold"], float) and summary["threshold"]:

@@ -11,14 +11,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from structperf.io.printing import printable
+
 if TYPE_CHECKING:
     from structperf.constraints import ConstraintCheck
     from structperf.losses.base import Measure
-
-
-def printable(text: object) -> str:
-    """Return a user's text with nothing in it that a terminal would act on."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
 def note(message: str) -> None:
@@ -84,10 +81,10 @@ def print_checks(checks: Sequence[ConstraintCheck]) -> None:
     print_section(["limit", "value", "met"], rows)
 
 
-def print_held_out(limits: Sequence[Mapping[str, Any]], title: str) -> None:
+def print_held_out(limits: Sequence[Mapping[str, Any]]) -> None:
     """Print the records of some ``HeldOutLimit``."""
     rows = [[row["limit"], *interval_cells(row), "yes" if row["met"] else "NO"] for row in limits]
-    print_section(["limit", title, interval_title(0.95), "met"], rows)
+    print_section(["limit", "value", interval_title(0.95), "met"], rows)
 
 
 def checks_json(checks: Sequence[ConstraintCheck]) -> list[dict[str, Any]]:

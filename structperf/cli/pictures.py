@@ -40,7 +40,7 @@ def save(figure: Figure, path: str) -> None:
 def comparison(table: pd.DataFrame) -> Figure:
     from structperf.plot import ComparisonDisplay
 
-    figure = _figure(7, 1.2 + 0.45 * len(table))
+    figure = _figure(7, 4.4 if "conditions" in table else 1.2 + 0.45 * len(table))
     ComparisonDisplay.from_results(table, ax=figure.subplots())
     return figure
 

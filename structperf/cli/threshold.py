@@ -14,6 +14,8 @@ def run(args: Namespace) -> None:
     arguments.check_parity(args)
     if not args.parity:
         refuse_unused(arguments.given(args, "sensitive_features"), "is for --parity")
+    if not (limits := arguments.limits_of(args)):
+        refuse_unused(arguments.given(args, "groups", "time"), "is for the margin of a limit")
     if args.loss is None:
         refuse_unused({"param": args.param}, "is for the measure that --loss names")
     if args.per_group:
@@ -24,7 +26,7 @@ def run(args: Namespace) -> None:
         args.loss and arguments.measure_of(args),
         output.note,
         roles=arguments.roles_of(args),
-        constraints=arguments.limits_of(args),
+        constraints=limits,
         **arguments.given(args, *chosen),
     )
     if args.plot:
@@ -32,7 +34,7 @@ def run(args: Namespace) -> None:
     flagged, cuts = found.rows.decided, found.thresholds
     assert flagged is not None
     pairs = zip(output.checks_json(found.checks), found.held_out, strict=True)
-    limits = [vars(estimate) | check for check, estimate in pairs]
+    records = [vars(estimate) | check for check, estimate in pairs]
     if args.json:
         return output.print_json(
             {
@@ -43,7 +45,7 @@ def run(args: Namespace) -> None:
                 "measures": [
                     {"name": m.name, "params": m.params, "value": v} for m, v in found.values
                 ],
-                "limits": limits,
+                "limits": records,
             }
         )
     for group, cut in cuts.items():
@@ -52,4 +54,4 @@ def run(args: Namespace) -> None:
     print(f"that is {flagged.sum()} of {count(flagged.size, 'row')} ({flagged.mean():.1%})")
     values = [[measure.full_name, f"{value:.4f}"] for measure, value in found.values]
     output.print_section(["measure", "value"], values)
-    output.print_held_out(limits, "value")
+    output.print_held_out(records)

@@ -73,17 +73,24 @@ class Estimator(BaseEstimator):
         return self._sign * frames[0] + 0.0
 
     def reasons(self, X: Matrix, n: int = 3, *, towards: Any = None) -> Array:
-        """Return the names of each row's ``n`` most adverse terms, the worst first.
+        """Return the names of each row's ``n`` most adverse columns, the worst first.
 
-        These are the terms that push the row towards the positive class, or towards the class
+        These are the columns that push the row towards the positive class, or towards the class
         ``towards``. With K classes the default is the predicted one, and with labels the strongest.
-        Where fewer than ``n`` terms do, the rest are "".
+        A pair's part is shared between its columns. Where fewer than ``n`` do, the rest are "".
         """
-        model, outputs = as_model(self), self._outputs()
-        if towards is not None and towards not in outputs:
-            raise ValueError(f"towards={towards!r} is not one of the classes {outputs}")
-        place = None if towards is None else outputs[:: self._sign].index(towards)
-        return explanations.reasons(model, gathered(X)[0], n, place)
+        return explanations.reasons(as_model(self), gathered(X)[0], n, self._place_of(towards))
+
+    def reason_table(
+        self, X: Matrix, n: int = 3, *, towards: Any = None, wording: dict[str, str] | None = None
+    ) -> pd.DataFrame:
+        """Return :meth:`reasons` for a customer: ``reason_1``, ``value_1``, ``points_1`` and so on.
+
+        The value is the row's own, or "missing", and the points are those that it lost by it.
+        ``wording`` gives your own words for some columns.
+        """
+        place = self._place_of(towards)
+        return explanations.reason_table(as_model(self), gathered(X)[0], n, place, wording)
 
     def term_importances(self, X: Matrix) -> pd.Series:
         """Return how far each term is from its mean on these rows, on average; largest first."""
@@ -122,6 +129,12 @@ class Estimator(BaseEstimator):
 
     def _outputs(self) -> list[Any]:
         return list(np.asarray(getattr(self, "classes_", [])).tolist())
+
+    def _place_of(self, label: Any) -> int | None:
+        """Return a class's place among the model's labels."""
+        if label is not None and label not in (outputs := self._outputs()):
+            raise ValueError(f"towards={label!r} is not one of the classes {outputs}")
+        return None if label is None else outputs[:: self._sign].index(label)
 
     def _keep(self, model: Model, **facts: Any) -> Self:
         """Replace the fitted state. Nothing is set before, so a fit that fails changes nothing."""

@@ -11,7 +11,13 @@ import numpy as np
 from structperf.export.cases import Cases, case
 from structperf.export.interface import Interface
 from structperf.model import expressions as e
-from structperf.model.explanations import MISSING_VALUE, check_n_reasons, reason_values, worded
+from structperf.model.explanations import (
+    MISSING_VALUE,
+    check_n_reasons,
+    reason_baseline,
+    reason_values,
+    worded,
+)
 from structperf.model.expressions import Column, Op, Value
 from structperf.model.terms import Axis, Linear, source_name
 
@@ -75,7 +81,7 @@ def _points_in(interface: Interface, cases: Cases, output: int) -> dict[str, Any
             named = [every[j] for j in np.flatnonzero(term.coef.any(axis=0))]
         else:
             named = [source_name(axis.value, names) for axis in term.axes]
-            if baseline := float(np.ravel(getattr(term, "baseline", 0.0))[0]):
+            if baseline := reason_baseline(interface.model, term):
                 found = [Op("sub", cases.typed(found[0]), baseline)]
             if len(named) > 1:
                 found = [Op("div", cases.typed(found[0]), float(len(named)))] * len(named)

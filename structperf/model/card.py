@@ -37,10 +37,6 @@ class CardTerm(Term):
     shares: Floats = field(kw_only=True)
     positives: Floats = field(kw_only=True)
 
-    @property
-    def baseline(self) -> Floats:
-        return np.asarray(self.shares @ self.values)
-
 
 def is_card(model: Model) -> bool:
     """Say whether a model was made as a card, and still adds up tables of one column each."""

@@ -12,6 +12,7 @@ import pandas as pd
 from structperf._typing import Array, Floats, Indices, Matrix
 from structperf.decisions.rules import is_sparse
 from structperf.io.errors import quote
+from structperf.model.card import is_card
 from structperf.model.cells import ColumnIndex
 from structperf.model.columns import Codes
 from structperf.model.expressions import Batch, Value
@@ -125,7 +126,8 @@ def reason_table(
     """Return :func:`reasons` as ``reason_1``, ``value_1``, ``points_1``, ``reason_2`` and so on.
 
     The value is the row's own, as text, or "missing". The points are what the column counts against
-    the row. ``wording`` replaces columns' names. Where there is no reason, all three are empty.
+    the row; on a card, beyond its best line. ``wording`` replaces columns' names. Where there is no
+    reason, all three are empty.
     """
     found, places, points = _strongest(model, X, n, towards)
     values, sources = np.full(places.shape, "", dtype=object), reason_values(model)
@@ -160,6 +162,11 @@ def reason_values(model: Model) -> dict[str, int | Value]:
     return formulas | {names[place]: place for place in model.used.tolist()}
 
 
+def reason_baseline(model: Model, term: Any, sign: float = 1.0) -> float:
+    """Return what a term's points are counted from: on a card its best line, and else 0."""
+    return float(sign * np.min(sign * term.values)) if is_card(model) else 0.0
+
+
 def check_n_reasons(n: int) -> None:
     if not isinstance(n, Integral) or isinstance(n, bool) or not 1 <= n <= MAX_REASONS:
         raise ValueError(f"n must be an int from 1 to {MAX_REASONS}, got {n!r}")
@@ -171,7 +178,11 @@ def _strongest(
     check_n_reasons(n)
     found = Contributions(model, X, by_column=True)
     outputs, signs = explained_outputs(model, found.batch, towards)
-    runs = [_largest(parts, signs[rows], n) for rows, parts in found.to(outputs)]
+    best = np.zeros(len(found.names) * is_card(model))
+    for term in model.terms if best.size else ():
+        (name,) = term.part_names(model.schema.names)
+        best[found.names.index(name)] += reason_baseline(model, term, signs[0])
+    runs = [_largest(p - best if best.size else p, signs[rows], n) for rows, p in found.to(outputs)]
     places, points = map(np.concatenate, zip(*runs, strict=True))
     return found, places, points
 

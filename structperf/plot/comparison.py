@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from structperf._typing import Floats
 from structperf.plot import base
 
 _COLUMNS = ("method", "score", "low", "high", "fit_time")
@@ -16,7 +17,8 @@ _COLUMNS = ("method", "score", "low", "high", "fit_time")
 class ComparisonDisplay(base.Display):
     """Each method's score and interval, with its fitting time, in the table's order.
 
-    Build one with :meth:`from_results`.
+    A table with ``conditions`` is drawn as the cards' scores against their sizes, with a line for
+    each other method. Build one with :meth:`from_results`.
 
     Attributes
     ----------
@@ -42,6 +44,8 @@ class ComparisonDisplay(base.Display):
         """Draw on ``ax``, or on a new figure as tall as the table needs."""
         is_new, ax = ax is None, self._start(ax)
         score, low, high, seconds = self.table[list(_COLUMNS[1:])].to_numpy(np.float64).T
+        if "conditions" in self.table:
+            return self._plot_sizes(ax, score, low, high)
         rows = np.arange(score.size)
         if is_new:
             self.figure_.set_figheight(1.2 + 0.45 * rows.size)
@@ -65,6 +69,18 @@ class ComparisonDisplay(base.Display):
         times.set_yticks(rows, [_duration(s) for s in seconds])
         times.set_ylabel("Fitting time")
         times.tick_params(length=0)
+        return self
+
+    def _plot_sizes(self, ax: Axes, score: Floats, low: Floats, high: Floats) -> Self:
+        sizes = self.table["conditions"].to_numpy(np.float64)
+        cards = np.isfinite(sizes)
+        (self.points_,) = ax.plot(sizes[cards], score[cards], "o-", zorder=3, label="scorecard")
+        self.intervals_ = ax.vlines(sizes[cards], low[cards], high[cards], self.points_.get_color())
+        for color, at in enumerate(np.flatnonzero(~cards), 1):
+            name = base.plain(self.table["method"].iloc[at])
+            ax.axhline(score[at], color=f"C{color}", linestyle="--", label=name)
+        ax.set(xlabel="Conditions", ylabel=self._axis_label(), xlim=(0, None))
+        ax.legend()
         return self
 
     def _axis_label(self) -> str:

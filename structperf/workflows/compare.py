@@ -161,6 +161,8 @@ def compare(
         columns["sample_weight"] = with_prior(target, prior).weight_or_ones
 
     chosen = _chosen(form, methods, options or {}, conditions)
+    if methods is None and (ranks or read.task != "binary") and conditions is None:
+        chosen = [method for method in chosen if method != "scorecard"]
     preprocessors, left_out = _preprocessors(preprocessor, X, chosen), []
     if methods is None and conditions is None:
         n_outputs = 1 if read.task == "binary" else read.classes.size

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from structperf.data.labels import Classes
 from structperf.data.transformer import fit_features, preprocessor_for
 from structperf.io.errors import Report, in_file
 from structperf.losses.base import Measure
@@ -67,6 +68,8 @@ def compare_file(
         X = getattr(X, "iloc", X)[rows]
         keywords = {key: column[rows] for key, column in keywords.items()} | {"qid": lists}
     own: dict[str, Any] = {tuned: options}
+    if not chosen and (task.ranks or isinstance(task.labels, Classes)) and tuned != "scorecard":
+        names = [name for name in names if name != "scorecard"]
     for name in set(names).intersection(methods.RAW) if data.typing.special_values else ():
         own[name] = own.get(name, {}) | {"special_values": data.typing.special_values}
     coders = dict.fromkeys([methods.REFERENCE, *names, methods.BOOSTING], coder)

@@ -17,6 +17,7 @@ from structperf.estimators.gam_ranker import StructGAMRanker
 from structperf.estimators.plugin import PlugInClassifier
 from structperf.estimators.plugin_models import PerLabelClassifier
 from structperf.estimators.ranker import StructRanker
+from structperf.estimators.scorecard import StructScorecard
 from structperf.estimators.svc import StructSVC
 from structperf.estimators.svc_cv import StructSVCCV
 from structperf.losses.base import Loss, Measure
@@ -32,6 +33,7 @@ REFERENCE, BOOSTING = "logistic regression", "boosting"
 _ESTIMATORS: dict[str, Any] = {
     "structural": (StructSVC, StructRanker),
     "additive": (StructGAM, StructGAMRanker),
+    "scorecard": (StructScorecard,),
 }
 # The methods that take the columns as they are, and those that take scaled and coded features.
 RAW, LINEAR = ("additive", "scorecard"), ("structural", "plug-in", "weighted")
@@ -41,7 +43,7 @@ OPTIONS = {
     "random_state": (*LINEAR, *RAW, BOOSTING),
     "C": (*LINEAR, "additive"),
     "no_scale": LINEAR,
-    "surrogate": (*_SOLVED, "weighted"),
+    "surrogate": (*_TRAINED, "weighted"),
     **dict.fromkeys(("solver", "tol", "max_time"), _SOLVED),
     **dict.fromkeys(("max_features", "increasing", "decreasing", "scheduler"), _TRAINED),
     **dict.fromkeys(("constraints", "confidence", "prior"), (*_TRAINED, "plug-in")),
@@ -80,12 +82,16 @@ class _LogisticByLabel(PerLabelClassifier):
 def methods_for(measure: Measure) -> list[str]:
     """Return the methods that can serve a measure, the default one first."""
     if measure.kind == "probabilities":
-        return ["plug-in"]
-    trains, weighs = (
-        is_trainable(measure),
-        measure.tasks == ("binary",) and not measure.needs_amount,
-    )
-    return ["structural"] * trains + ["plug-in"] + ["weighted"] * weighs + ["additive"] * trains
+        return ["plug-in"] + ["scorecard"] * (measure.name == "log_loss")
+    trains = is_trainable(measure)
+    serves = {
+        "structural": trains,
+        "plug-in": True,
+        "weighted": measure.tasks == ("binary",) and not measure.needs_amount,
+        "additive": trains,
+        "scorecard": trains and "binary" in measure.tasks,
+    }
+    return [method for method in serves if serves[method]]
 
 
 def make_estimator(
@@ -108,6 +114,8 @@ def make_estimator(
             raise ValueError("--C can be 'auto' only for a structural classifier; give a number")
         del options["C"]
         return StructSVCCV(loss=cast(Loss, measure), random_state=random_state, **options)
+    if method == "scorecard" and ranks:
+        raise ValueError("a scorecard is for two classes, and not for ranking within queries")
     if method in _ESTIMATORS:
         return _ESTIMATORS[method][ranks](loss=measure, random_state=random_state, **options)
     if method == "weighted":

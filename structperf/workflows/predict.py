@@ -25,10 +25,13 @@ from structperf.data.roles import GROUP, query_codes
 from structperf.data.source import Source
 from structperf.io.errors import Report, count, from_row, in_file, quote
 from structperf.model import cells
+from structperf.model.card import Scorecard, is_card
 from structperf.model.explanations import reason_table, worded
 from structperf.model.model import Model
 from structperf.workflows.models import trained_roles
 from structperf.workflows.options import Roles, refuse_unused, require
+
+_JSON_TYPES = ("BIGINT", "BOOLEAN", "DOUBLE")
 
 
 @dataclass(frozen=True)
@@ -142,17 +145,22 @@ def _score(
                 query_codes(chunk.columns[qid], qid)  # refuses an empty one
                 codes, texts = cells.distinct(chunk.columns[qid])
                 columns["query"] = np.array(texts, dtype=object)[codes]
-        _append(connection, columns, is_first=not start)
+        types = {f"kept_{at}": (chunk.types or {}).get(name) for at, name in enumerate(keep)}
+        _append(connection, columns, types, is_first=not start)
         start += chunk.X.n_rows
     return {name: f"result_{at}" for at, name in enumerate(results)}
 
 
-def _append(connection: DuckDBPyConnection, columns: dict[str, Any], is_first: bool) -> None:
+def _append(
+    connection: DuckDBPyConnection, columns: dict[str, Any], types: dict[str, Any], is_first: bool
+) -> None:
     """Add a chunk. Text is typed here, since DuckDB would guess from each chunk's first cells."""
-    fields = (
-        name if c.dtype.kind in "biuf" else f"{name}::VARCHAR AS {name}"
-        for name, c in columns.items()
-    )
+    fields = [
+        f"{name}::{types[name] if types.get(name) in _JSON_TYPES else 'VARCHAR'} AS {name}"
+        if column.dtype.kind not in "biuf"
+        else name
+        for name, column in columns.items()
+    ]
     series = {name: pd.Series(c, dtype=c.dtype, copy=False) for name, c in columns.items()}
     rows = connection.from_df(pd.DataFrame(series, copy=False)).project(", ".join(fields))
     (rows.create if is_first else rows.insert_into)("scored")
@@ -166,6 +174,8 @@ def _results(model: Model, chunk: Chunk, request: Request) -> dict[str, Any]:
     rows["label"] = (
         scores if model.rule is None else _labels(names, model.decisions(sums, **chunk.keywords))
     )
+    if is_card(model):
+        rows["points"] = Scorecard(model).points_of(sums[:, 0])
     if request.all_scores:
         rows |= {f"score_{name}": column for name, column in zip(names, scores.T, strict=True)}
     if request.probability:

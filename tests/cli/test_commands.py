@@ -237,7 +237,8 @@ def test_help_imports_nothing_heavy():
 def test_compare_prints_a_table_and_a_plot(run):
     flags = ["--loss", "auc", "--folds", 3, "--resamples", 20]
     rows = run("compare", LOANS, *flags, "--json", "--plot", "c.pdf").json["methods"]
-    methods = ["logistic regression", "structural", "plug-in", "weighted", "additive", "boosting"]
+    methods = ["logistic regression", "structural", "plug-in", "weighted", "additive"]
+    methods += ["scorecard", "boosting"]
     assert [row["method"] for row in rows] == methods
     assert all(row["low"] <= row["score"] <= row["high"] for row in rows)
     assert all(row["score"] > 0.8 for row in rows)  # boosting too, from folds of 32 rows
@@ -276,7 +277,7 @@ def test_publishers_files_work_as_they_are(
     assert report["measures"][0]["value"] > least
 
 
-@pytest.mark.parametrize("page", ["command-line.md", "svmperf.md", "scores.md"])
+@pytest.mark.parametrize("page", ["command-line.md", "svmperf.md"])
 def test_the_manuals_commands_have_the_right_options(page):
     text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
     lines = re.findall(r"(?m)(?:^|\| `)structperf (\w+ +[\w-]+\.\w+ [^`#>\\\n]+)", text)

@@ -1,42 +1,45 @@
-"""``structperf demo`` prints what it measured, and names a result for what it is."""
+"""``structperf demo`` prints what it measured, and leaves a report where it replaces nothing."""
 
-import json
+import os
+import tempfile
+from pathlib import Path
 
-import numpy as np
 import pytest
+from sklearn.datasets import load_breast_cancer
+from sklearn.metrics import f1_score
+from sklearn.model_selection import StratifiedShuffleSplit
 
-from structperf.cli import demo, main
+from structperf import StructScorecard
+from structperf.cli import demo
 
 
-def test_the_text_shows_the_figures_and_an_explanation_that_adds_up(capsys, monkeypatch):
-    results, measure = [], demo._result
-    monkeypatch.setattr(demo, "_result", lambda *a: results.append(measure(*a)) or results[-1])
-    assert main(["demo", "--splits", "1"]) == 0
-    lines = capsys.readouterr().out.splitlines()
-    for result in results:
-        line = next(line for line in lines if line.startswith(result["task"]))
-        figures = [f"{result[model]:.3f}" for model in ("logistic", "additive", "boosting")]
-        assert line.removeprefix(result["task"]).split()[:3] == figures
-        assert f"({result['additive'] - result['logistic']:+.3f})" in line
-    assert results[0]["additive"] > results[0]["logistic"] and results[1]["additive"] > 0.9
-    first = next(i for i, line in enumerate(lines) if line.startswith("term"))
-    *parts, score = (float(line.split()[-1]) for line in lines[first + 1 : -2])
-    assert sum(parts) == pytest.approx(score, abs=0.04) and score > 0
+def test_the_card_that_is_shown_is_the_one_that_is_scored(run, monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    Path("report.html").write_text("mine")
+    printed = run("demo", "--splits", 1).out
 
-    found = iter(results)
-    monkeypatch.setattr(demo, "_result", lambda *_: next(found))
-    assert main(["demo", "--splits", "1", "--json"]) == 0
-    assert json.loads(capsys.readouterr().out) == {"splits": 1, "results": results}
+    X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    y = y.map({0: "malignant", 1: "benign"})
+    train, test = next(StratifiedShuffleSplit(1, test_size=0.4, random_state=0).split(X, y))
+    card = StructScorecard(max_conditions=4, max_points=5, random_state=0)
+    flagged = card.fit(X.iloc[train], y.iloc[train]).predict(X.iloc[test])
+    f1 = f1_score(y.iloc[test], flagged, pos_label="malignant")
+    assert card.card_.to_text() in printed and f1 > 0.85
+    assert f"{f1:.4f}" in next(x for x in printed.splitlines() if x.startswith("StructScorecard"))
+
+    (page,) = tmp_path.glob("structperf-demo-*/report.html")
+    assert page.as_uri() in printed and card.table().column.iloc[-1] in page.read_text("utf-8")
+    assert Path("report.html").read_text() == "mine" and len(os.listdir()) == 2
+    run("demo", "-o", "report.html", error="would be lost")
 
 
 @pytest.mark.parametrize(
-    "differences, expected",
+    "difference, high, expected",
     [
-        ([0.02, 0.04], "a win (+0.030)"),
-        ([-0.02, -0.04], "a loss (-0.030)"),
-        ([0.08, -0.02], "a tie (+0.030)"),
-        ([0.002, 0.004], "a tie (+0.003)"),
+        (0, 0, "the best"),
+        (-0.03, -0.01, "0.030 behind"),
+        (-0.03, 0.01, "0.030 behind, which may be chance"),
     ],
 )
-def test_only_a_clear_difference_is_a_win_or_a_loss(differences, expected):
-    assert demo.verdict(np.array(differences)) == expected
+def test_only_a_clear_difference_is_called_one(difference, high, expected):
+    assert demo.verdict({"difference": difference, "difference_high": high}) == expected

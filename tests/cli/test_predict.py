@@ -62,6 +62,15 @@ def test_parquet_columns_keep_their_types(run, loans):
     assert set(found["note"]) == {"", None} and found["list"][0] == [1, None]
 
 
+def test_json_lines_keep_their_types(run, loans):
+    kept = {"big": [2**53 + 1, None], "on": [None, True], "x": [0.1, None], "note": ["", None]}
+    rows = loans.head(2).to_dict("records")
+    lines = (json.dumps(row | {k: v[at] for k, v in kept.items()}) for at, row in enumerate(rows))
+    Path("new.jsonl").write_text("\n".join(lines))
+    found = run("predict", "new.jsonl", "m.json", *(f"--keep={n}" for n in kept), "--json").json
+    assert {name: found[name] for name in kept} == kept and found["on"][1] is True
+
+
 @pytest.mark.parametrize("top, n", [("1", 1), ("50", 50), ("5%", 24), ("100%", 480), ("999", 480)])
 def test_top_flags_exactly_so_many_and_the_earlier_of_ties(run, loans, chunked, top, n):
     pd.concat([loans] * 10).to_csv("new.csv", index=False)
