@@ -14,7 +14,7 @@ from structperf.io.errors import quote
 from structperf.model.expressions import Column, Op, Value, affine_form, filled
 from structperf.model.schema import Schema
 from structperf.model.terms import Axis, Linear, Output, Sum, Term, added, look_up
-from structperf.model.text import TextTerm, Vocabulary
+from structperf.model.text import TextTerm, Tfidf, Vocabulary
 
 # More scaled columns than this are one product, so that sparse rows are never made dense.
 _MAX_SEPARATE_INPUTS = 256
@@ -56,16 +56,7 @@ class Categorical:
     fill: Any = None
 
 
-@dataclass(frozen=True)
-class Tfidf:
-    """The feature of the term at ``place`` in the vocabulary of a column of text."""
-
-    column: int
-    vocabulary: Vocabulary
-    place: int
-
-
-Feature: TypeAlias = Value | Coded | Categorical | Tfidf
+Feature: TypeAlias = Value | Coded | Categorical
 Features: TypeAlias = Sequence[Feature]
 
 

@@ -12,6 +12,7 @@ from structperf._typing import Floats, Indices
 from structperf.model.expressions import Op, Value, affine_form, name_of, unfilled
 from structperf.model.model import Model
 from structperf.model.terms import Axis, Linear, Output, Sum, Term, added
+from structperf.model.text import TextTerm, Tfidf
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,11 @@ def in_own_units(model: Model) -> tuple[Floats, list[Slope | Term]]:
         key = core, fill = unfilled(core)
         earlier = slopes[key].slopes if key in slopes else 0.0
         slopes[key] = Slope(name_of(core, names), core, earlier + factor * coef, 1 / factor, fill)
+    for text in (term for term in model.terms if isinstance(term, TextTerm)):
+        for at in np.flatnonzero(text.coef.any(axis=0)).tolist():
+            word = Tfidf(text.column, text.vocabulary, at)
+            name = f"{names[text.column]}: {text.vocabulary.terms[at]}"
+            slopes[word, None] = Slope(name, word, text.coef[:, at], 1.0, None)
     merged = added([Sum(intercept, tuple(map(_in_own_units, tables)))]).terms
     named = [_named(term, names) for term in merged]
     return intercept, sorted([*slopes.values(), *named], key=lambda term: -term.importance)

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from structperf.model.model import Model
 
 _MAX_ROWS, _MIN_ROWS, _MAX_SCORES = 20_000, 2000, 200_000
-# Nobody reads the part of each of more columns than this.
-_MAX_COLUMNS = 10_000
+# Of columns times outputs. More would not be read, and would double the size of the model.
+_MAX_MEANS = 10_000
 # A wider matrix holds features that were made from columns, and not columns.
 _MAX_PROFILED = 256
 
@@ -124,7 +124,7 @@ def decisions_by_label(model: Model, scores: Floats, keywords: dict[str, Any]) -
 
 def column_sums(model: Model, batch: Batch, weights: Floats) -> Floats | None:
     """Return, for each row of ``weights``, the weighted sum of what each column adds."""
-    if model.opaque is not None or len(model.schema) > _MAX_COLUMNS:
+    if model.opaque is not None or len(model.schema) * model.intercept.size > _MAX_MEANS:
         return None
     sums = np.zeros((len(weights), len(model.schema), model.intercept.size))
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from structperf._typing import Floats, Indices, Matrix
 from structperf.model.categories import Codes
+from structperf.model.expressions import Batch, Column, Value
 
 # A term of one row says nothing about other rows, and may be a name.
 _MIN_ROWS = 2
@@ -142,6 +143,24 @@ def _texts(column: Codes) -> tuple[list[str], Indices]:
     return [column.distinct[code] if code >= 0 else "" for code in codes.tolist()], which
 
 
+@dataclass(frozen=True)
+class Tfidf(Value):
+    """The feature of the term at ``place`` in the vocabulary of a column of text."""
+
+    column: int
+    vocabulary: Vocabulary
+    place: int
+
+    @property
+    def operands(self) -> list[Value]:
+        return [Column(self.column)]
+
+    def evaluate(self, batch: Batch) -> Floats:
+        if (key := (self.column, self.vocabulary)) not in batch.known:
+            batch.known[key] = self.vocabulary.matrix(batch.columns[self.column]).tocsc()
+        return np.ravel(batch.known[key][:, [self.place]].toarray())
+
+
 @dataclass(frozen=True, eq=False)
 class TextTerm:
     """The tf-idf features of the text in a column, times ``coef`` of shape (outputs, terms)."""
@@ -158,7 +177,7 @@ class TextTerm:
     def columns(self) -> tuple[int]:
         return (self.column,)
 
-    def scores(self, batch: Any) -> Floats:
+    def scores(self, batch: Batch) -> Floats:
         texts, which = _texts(batch.columns[self.column])
         rows, at, values = self.vocabulary.entries(texts)
         sums = [np.bincount(rows, values * coef[at], len(texts)) for coef in self.coef]
@@ -167,7 +186,7 @@ class TextTerm:
     def part_names(self, names: Sequence[str]) -> list[str]:
         return [names[self.column]]
 
-    def parts(self, batch: Any, outputs: Indices) -> Floats:
+    def parts(self, batch: Batch, outputs: Indices) -> Floats:
         return np.take_along_axis(self.scores(batch), outputs[:, None], axis=1)
 
     def mixed(self, mix: Floats) -> Self:

@@ -111,7 +111,7 @@ def read_labelled(
 
     ``targets`` and ``roles`` name the columns that training did not name, or named otherwise.
     """
-    targets, given = _targets(model, targets), dict(roles or {})
+    targets, given = target_columns(model, targets), dict(roles or {})
     needed = [*model.needs, *["amount"] * measure.needs_amount]
     needed += ["qid"] * model.provenance.by_query
     roles = trained_roles(model)
@@ -148,11 +148,11 @@ def read_labelled(
             keywords[role] = role_values(role, keywords[role], roles[role])  # one spelling in all
         lines = None if first.lines is None else np.concatenate([c.lines for c in chunks])
         truth = Truth({name: columns[name] for name in targets}, lines)
-        y = _y(truth, model, measure, keywords.get("qid"), note)
+        y = coded_truth(truth, model, measure, keywords.get("qid"), note)
         return Labelled.of(model, np.concatenate(sums), y, keywords)
 
 
-def _targets(model: Model, given: Sequence[str]) -> list[str]:
+def target_columns(model: Model, given: Sequence[str]) -> list[str]:
     """Return the target's columns. Those of several labels are matched to them by name."""
     if isinstance(model.layout, SparseLayout):
         return list(given or ["label"])
@@ -172,7 +172,9 @@ def _targets(model: Model, given: Sequence[str]) -> list[str]:
     return [given[index.find(label)] for label in labels]
 
 
-def _y(truth: Truth, model: Model, measure: Measure, qid: Array | None, note: Report) -> Matrix:
+def coded_truth(
+    truth: Truth, model: Model, measure: Measure, qid: Array | None, note: Report
+) -> Matrix:
     if isinstance(labels := labels_of(model), Classes):
         return (
             truth.indicator(labels, note) if labels.several else truth.single().codes(labels, note)

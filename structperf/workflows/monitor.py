@@ -163,7 +163,7 @@ def _judge(
     roles: Roles,
     note: Report,
 ) -> Performance:
-    from structperf.workflows.evaluate import _targets, _y, measure_of
+    from structperf.workflows.evaluate import coded_truth, measure_of, target_columns
     from structperf.workflows.labelled import Labelled
     from structperf.workflows.performance import performance
 
@@ -176,8 +176,8 @@ def _judge(
         keywords[GROUP] = role_values(GROUP, keywords[GROUP], roles[GROUP])
     needed = [*model.needs, *["amount"] * measure.needs_amount]
     require(dict.fromkeys(keywords, ""), needed + ["qid"] * model.provenance.by_query)
-    columns = {name: chunk.columns[name] for name in _targets(model, targets)}
-    y = _y(Truth(columns, chunk.lines), model, measure, keywords.get("qid"), note)
+    columns = {name: chunk.columns[name] for name in target_columns(model, targets)}
+    y = coded_truth(Truth(columns, chunk.lines), model, measure, keywords.get("qid"), note)
     return performance(model, Labelled.of(model, scores, y, keywords), note)
 
 
