@@ -35,7 +35,7 @@ from structperf.metrics.threshold import allowed_cuts, threshold_at
 
 # A cut must earn this many standard errors more than the break-even one to replace it, as the best
 # of many cuts earns about two more by chance.
-_EVIDENCE = 3.0
+_MIN_Z_SCORE = 3.0
 
 
 class ThresholdSearch:
@@ -81,7 +81,7 @@ class ThresholdSearch:
         """
         allowed = self.allowed if allowed is None else allowed
         if getattr(self.measure, "break_even", None) is not None:
-            return _paying_threshold(self.measure, self.rows, self.cuts, allowed)
+            return _profit_threshold(self.measure, self.rows, self.cuts, allowed)
         options: dict[str, Any] = {"limits": self.limits.named, "n_rows": self.n_rows, "warn": warn}
         curve = self.cuts.curve
         return operating_threshold(self.measure, curve, self.defaults, allowed=allowed, **options)
@@ -187,7 +187,7 @@ def _evaluator(goal: Any) -> Evaluator:
     return lambda counts, gains: sign * goal.from_counts(*counts.T)
 
 
-def _paying_threshold(measure: Any, rows: Scored, cuts: Cuts, allowed: Bools) -> float:
+def _profit_threshold(measure: Any, rows: Scored, cuts: Cuts, allowed: Bools) -> float:
     """Return the allowed threshold nearest to break-even, unless another clearly earns more."""
     assert rows.gain is not None
     even, candidates = np.count_nonzero(cuts.scores > measure.break_even), np.flatnonzero(allowed)
@@ -196,6 +196,6 @@ def _paying_threshold(measure: Any, rows: Scored, cuts: Cuts, allowed: Bools) ->
     thresholds = [threshold_at(cuts.scores, cut) for cut in (nearest, best)]
     between = (rows.scores > thresholds[0]) != (rows.scores > thresholds[1])
     squares = rows.gain**2 * (1.0 if rows.weight is None else rows.weight)
-    if cuts.gains[best] - cuts.gains[nearest] > _EVIDENCE * np.sqrt(squares[between].sum()):
+    if cuts.gains[best] - cuts.gains[nearest] > _MIN_Z_SCORE * np.sqrt(squares[between].sum()):
         return thresholds[1]
     return measure.break_even if nearest == even else thresholds[0]

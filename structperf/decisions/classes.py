@@ -30,16 +30,16 @@ _POWERS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25)
 _WIDTH = 0.25
 # What ½·offset² costs, in rows that are got right. It holds the offsets of small classes back.
 _RIDGE = 1.0
-_MOST_STEPS = 40  # by when the measure has settled to three places
+_MAX_STEPS = 40  # by when the measure has settled to three places
 # A probability of 0 is taken as this far below the row's best in the log-loss; else one such row
 # would set the temperature.
-_SURPRISE = 15.0
+_MAX_LOG_LOSS = 15.0
 # A class is lost if its rows' mean ln p is this far below that of its share. A model that has
 # merely learnt nothing is near 0.
-_LOST = 1.0
+_COLLAPSE_LOG_RATIO = 1.0
 # A cut point is tried at this many quantiles of the positions, if so many matrices are this small.
 _CUT_STEPS, _CUT_CELLS = 400, 2_000_000
-_MOST_SWEEPS = 30  # over the cut points, which settle in about five
+_MAX_SWEEPS = 30  # over the cut points, which settle in about five
 
 
 def class_rule(
@@ -81,10 +81,12 @@ def has_lost_class(target: Target, probabilities: Floats) -> bool:
     No offset mends that. It befalls rare classes, on which boosting may even diverge.
     """
     sizes = _sizes(target)
-    own = np.log(probabilities[np.arange(target.y.size), target.y].clip(0) + np.exp(-_SURPRISE))
+    own = np.log(probabilities[np.arange(target.y.size), target.y].clip(0) + np.exp(-_MAX_LOG_LOSS))
     weighted = own if target.weight is None else own * target.weight
     totals, seen = np.bincount(target.y, weighted, sizes.size), sizes > 0
-    return bool((totals[seen] / sizes[seen] < np.log(sizes[seen] / sizes.sum()) - _LOST).any())
+    return bool(
+        (totals[seen] / sizes[seen] < np.log(sizes[seen] / sizes.sum()) - _COLLAPSE_LOG_RATIO).any()
+    )
 
 
 def best_temperature(target: Target, scores: Matrix) -> float:
@@ -105,7 +107,9 @@ def best_temperature(target: Target, scores: Matrix) -> float:
         else:
             true = p[rows, target.y]
         # The labels are smoothed by one row's share, so that no error does not mean no doubt.
-        return float(-weight @ np.log(true + np.exp(-_SURPRISE)) + spread / np.exp(log_temperature))
+        return float(
+            -weight @ np.log(true + np.exp(-_MAX_LOG_LOSS)) + spread / np.exp(log_temperature)
+        )
 
     if not 0 < spread < np.inf:
         return 1.0
@@ -133,7 +137,7 @@ def class_offsets(
         (value, gradient), away = delta(offsets), offsets - start
         return rows * value + _RIDGE * (away @ away) / 2, rows * gradient + _RIDGE * away
 
-    options = {"maxiter": _MOST_STEPS, "ftol": 1e-5}
+    options = {"maxiter": _MAX_STEPS, "ftol": 1e-5}
     found = minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x
 
     def value(offsets: Floats) -> float:
@@ -165,7 +169,7 @@ def cut_points(
     below = np.bincount(cell, target.weight, edges.size * k).reshape(-1, k).cumsum(axis=0)
     places = np.searchsorted(below.sum(axis=1), below[-1].cumsum()[:-1]).clip(max=edges.size - 1)
     places = np.concatenate([[0], places, [edges.size - 1]])
-    for _ in range(_MOST_SWEEPS):
+    for _ in range(_MAX_SWEEPS):
         before = places.copy()
         for cut in range(1, k):
             tried = np.arange(places[cut - 1], places[cut + 1] + 1)

@@ -21,7 +21,7 @@ Evaluator = Callable[[Floats, Floats], Floats]
 # pass makes up for the steps, so more of either only costs time.
 _STEPS, _WINDOWS = 96, 1200
 # What the share of negatives flagged costs beside the share of the gain, from nothing to all.
-_ALARM_COSTS = np.append(0, np.geomspace(0.03, 300, 9))
+_FPR_COSTS = np.append(0, np.geomspace(0.03, 300, 9))
 # The second pass tries every cut this near to the current one, which spans a step of the first.
 _NEAR = 2000
 # With confidence: how far the thresholds may move from equal rates towards one shared threshold.
@@ -148,12 +148,12 @@ def _best_in_windows(
 
     gain = sum(np.ptp(part.gains) for part in cuts.parts) or 1.0
     negatives = sum(table[0, 0, 0, 1::2].sum() for table in tables) or 1.0
-    rules = np.empty((_ALARM_COSTS.size, len(lows), len(grids)), dtype=np.intp)
+    rules = np.empty((_FPR_COSTS.size, len(lows), len(grids)), dtype=np.intp)
     for g, (part, grid) in enumerate(zip(cuts.parts, grids, strict=True)):
         outside = np.nan_to_num(np.maximum(lows - rates[g], rates[g] - lows - gaps))
         outside = np.maximum(outside.max(axis=(2, 3)), ROUNDING)
         inside = outside == outside.min(axis=1, keepdims=True)  # or else the nearest to it
-        for i, cost in enumerate(_ALARM_COSTS):
+        for i, cost in enumerate(_FPR_COSTS):
             net_gain = part.gains[grid] / gain - cost * tables[g][:, 0, 0, 1] / negatives
             rules[i, :, g] = grid[np.where(inside, net_gain, -np.inf).argmax(axis=1)]
     return np.unique(rules.reshape(-1, len(grids)), axis=0)

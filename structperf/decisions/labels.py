@@ -22,21 +22,21 @@ from structperf.losses.table import ratio
 from structperf.losses.target import Target
 
 # Bins a label: a step is then about 0.05 in log-odds. Many labels with few entries get fewer.
-_MOST_BINS, _FEWEST_BINS = 256, 32
-_RUN = 1 << 20  # dense scores are counted this many at a time, to bound the memory
+_MAX_BINS, _MIN_BINS = 256, 32
+_CHUNK = 1 << 20  # dense scores are counted this many at a time, to bound the memory
 # What a unit of logit(share) may add to the threshold, in spreads of the true labels' scores. The
 # spread is their interquartile range, which for log-odds is about 4.
 _SLOPES = np.linspace(-0.06, 0.3, 13)
-_COARSE_HEIGHTS = 24  # tried at each slope, before every bin near the best of them
+_COARSE_INTERCEPTS = 24  # tried at each slope, before every bin near the best of them
 # A label's best threshold lies about this many spreads from the line.
-_SPREAD = 0.2
-# What each row that a threshold gets right adds to the logarithm of its credibility. Test scores
+_PRIOR_SD = 0.2
+# What each row that a threshold gets right adds to its log-likelihood. Test scores
 # are flat from 0.2 to 0.5.
-_EVIDENCE_OF_A_ROW = 0.3
+_LOG_LIKELIHOOD_PER_ROW = 0.3
 # Shares of a row's highest score to take off; at 1 the top label of every row would tie.
 _COMPETITION = (0.0, 0.2, 0.4, 0.6)
 # Competition complicates the rule, so it must gain this much.
-_LEAST_GAIN = 0.002
+_MIN_GAIN = 0.002
 _ROW_STEPS = 24  # thresholds tried for an average over rows, each of which takes a pass
 
 
@@ -54,7 +54,7 @@ def label_rule(
     best, highest = plain, -np.inf
     for share in _COMPETITION:
         thresholds, value = _tuned(measure, target, less_row_maximum(logits, share))
-        if value <= highest + _LEAST_GAIN:
+        if value <= highest + _MIN_GAIN:
             break
         best, highest = replace(plain, thresholds=thresholds, competition=share), value
     return best
@@ -96,7 +96,7 @@ class _Bins:
         (n, n_labels), weight = scores.shape, target.weight
         rows, labels, found = _scores_of_true_labels(target.y, scores)
         stored = scores.nnz if sparse.issparse(scores) else scores.size
-        n_bins = int(np.clip(8 * stored // n_labels, _FEWEST_BINS, _MOST_BINS))
+        n_bins = int(np.clip(8 * stored // n_labels, _MIN_BINS, _MAX_BINS))
         low, first, third, high = _quantiles(found, None if weight is None else weight[rows])
         size = max(abs(first), abs(third))
         spreads = (third - first, high - low, max(size, 1.0))
@@ -106,7 +106,7 @@ class _Bins:
         self.edges = np.linspace(low - self.spread / 4, high + self.spread / 4, n_bins)
 
         self.tp = self._above(n_labels, labels, found, None if weight is None else weight[rows])
-        flagged = sum(self._above(n_labels, *run) for run in _runs(scores, weight))
+        flagged = sum(self._above(n_labels, *run) for run in _chunks(scores, weight))
         self.fp = np.maximum(flagged - self.tp, 0)
         self.true, self.size = totals(target.y, weight), n if weight is None else weight.sum()
 
@@ -131,22 +131,22 @@ class _Bins:
         sign, last = 1 if measure.greater_is_better else -1, self.edges.size - 1
         steps = np.outer(_SLOPES, odds) / (self.edges[1] - self.edges[0])
 
-        def on_line(slope: int, heights: Array) -> Indices:
-            return np.clip(np.rint(heights + steps[slope]), 0, last).astype(np.intp)
+        def on_line(slope: int, intercepts: Array) -> Indices:
+            return np.clip(np.rint(intercepts + steps[slope]), 0, last).astype(np.intp)
 
-        def best_of(slopes: Indices, heights: Indices) -> tuple[int, int]:
-            tables = (self.counts(on_line(slope, heights[:, None])) for slope in slopes)
+        def best_of(slopes: Indices, intercepts: Indices) -> tuple[int, int]:
+            tables = (self.counts(on_line(slope, intercepts[:, None])) for slope in slopes)
             values = sign * np.array([measure.from_label_counts(*counts) for counts in tables])
             # The middle of the best, as a gap between the scores makes many lines equally good.
             best = np.argwhere(values >= values.max() - 1e-12)
             i, j = best[np.abs((best - best.mean(axis=0)) / values.shape).sum(axis=1).argmin()]
-            return slopes[i], heights[j]
+            return slopes[i], intercepts[j]
 
-        stride = max((last + 1) // _COARSE_HEIGHTS, 1)
-        slope, height = best_of(np.arange(len(steps)), np.arange(0, last + 1, stride))
+        stride = max((last + 1) // _COARSE_INTERCEPTS, 1)
+        slope, intercept = best_of(np.arange(len(steps)), np.arange(0, last + 1, stride))
         slopes = np.arange(max(slope - 1, 0), min(slope + 2, len(steps)))
-        slope, height = best_of(slopes, height + np.arange(-stride + 1, stride))
-        return on_line(slope, np.array(height))
+        slope, intercept = best_of(slopes, intercept + np.arange(-stride + 1, stride))
+        return on_line(slope, np.array(intercept))
 
     def shrunk(self, measure: Any, line: Indices) -> Floats:
         """Return each label's mean threshold, weighted by its rows and by nearness to the line."""
@@ -162,8 +162,8 @@ class _Bins:
             values = measure.binary.from_counts(*(cell.ravel() for cell in cells))
             rows = values.reshape(self.tp.shape) * _rows_per_unit(measure.binary, true, self.size)
         rows = rows if measure.greater_is_better else -rows
-        away = (self.edges - self.edges[line][:, None]) / (_SPREAD * self.spread)
-        return softmax(_EVIDENCE_OF_A_ROW * rows - away**2 / 2, axis=1) @ self.edges
+        away = (self.edges - self.edges[line][:, None]) / (_PRIOR_SD * self.spread)
+        return softmax(_LOG_LIKELIHOOD_PER_ROW * rows - away**2 / 2, axis=1) @ self.edges
 
 
 def _rows_per_unit(binary: Any, true: Floats, size: float) -> Floats:
@@ -195,14 +195,14 @@ def _quantiles(values: Floats, weight: Floats | None) -> Floats:
     return np.quantile(values, [0, 0.25, 0.75, 1], weights=weight, method="inverted_cdf")
 
 
-def _runs(scores: Matrix, weight: Floats | None) -> Iterator[tuple[Indices, Floats, Any]]:
+def _chunks(scores: Matrix, weight: Floats | None) -> Iterator[tuple[Indices, Floats, Any]]:
     """Yield the label, the score and the weight of the stored entries, some rows at a time."""
     if sparse.issparse(scores):
         labels = scores.indices.astype(np.intp)
         yield labels, scores.data, None if weight is None else weight[entry_rows(scores)]
         return
     n_labels = scores.shape[1]
-    step = max(_RUN // n_labels, _MOST_BINS)
+    step = max(_CHUNK // n_labels, _MAX_BINS)
     for start in range(0, len(scores), step):
         part = scores[start : start + step]
         repeated = None if weight is None else np.repeat(weight[start : start + step], n_labels)

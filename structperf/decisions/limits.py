@@ -19,9 +19,9 @@ from structperf.losses.table import ConfusionMeasure, ratio
 from structperf.metrics.threshold import check_limits, threshold_at
 
 # Tables are made for this many cuts and groups at a time, to bound the memory.
-_RUN = 1 << 16
+_CHUNK = 1 << 16
 # The customary size below which a share says little: its standard error is near 0.1.
-_FEW_ROWS = 30
+_MIN_GROUP_SIZE = 30
 # A rule that flags four negatives in five is hardly a classifier, nor one that finds 1 in 50.
 _NEARLY_ALL, _NEARLY_NONE = 0.8, 0.02
 
@@ -122,7 +122,9 @@ def violation(constraints: Sequence[Constraint], counts: Floats) -> Floats:
 
 def tables_of(cuts: Cuts, candidates: Indices) -> Iterator[Floats]:
     """Yield the tables of the candidates, some at a time."""
-    return map(cuts.counts, np.array_split(candidates, 1 + candidates.size * cuts.n_groups // _RUN))
+    return map(
+        cuts.counts, np.array_split(candidates, 1 + candidates.size * cuts.n_groups // _CHUNK)
+    )
 
 
 def cuts_within(constraints: Sequence[Constraint], cuts: Cuts, allowed: Bools) -> Bools:
@@ -204,7 +206,7 @@ def warn_about(
             continue
         sizes, noun = limit.sizes(counts)
         # In a group of fewer than 1 / gap, one row moves the rate by more than the gap.
-        small = np.flatnonzero(sizes < max(_FEW_ROWS, 1 / (limit.gap or 1)))
+        small = np.flatnonzero(sizes < max(_MIN_GROUP_SIZE, 1 / (limit.gap or 1)))
         if small.size:
             names = np.asarray(groups)[small[:5]].tolist()
             listed = ", ".join(
