@@ -11,6 +11,7 @@ import numpy as np
 
 from structperf._typing import Bools, Floats
 from structperf.constraints import AtMost
+from structperf.decisions.calibrating import platt
 from structperf.decisions.cuts import Cuts, Scored
 from structperf.decisions.groups import Evaluator, GroupCuts, best_group_rule, certified_rules
 from structperf.decisions.guarantees import (
@@ -28,13 +29,15 @@ from structperf.decisions.limits import (
     violation,
 )
 from structperf.decisions.margins import MARGIN, Margin, safest_cuts
+from structperf.decisions.rules import are_probabilities, log_odds
 from structperf.decisions.thresholds import CutDefaults, aim_of, operating_threshold
 from structperf.losses.base import Measure
 from structperf.losses.registry import get_measure
+from structperf.losses.target import Target
 from structperf.metrics.threshold import allowed_cuts, threshold_at
 
-# A cut must earn this many standard errors more than the break-even one to replace it, as the best
-# of many cuts earns about two more by chance.
+# Among many cuts, one differs by about two standard errors by chance. So a cut must earn this many
+# more than the break-even one to replace it, or miss a limit by as many to rule it out.
 _MIN_Z_SCORE = 3.0
 
 
@@ -93,9 +96,14 @@ class ThresholdSearch:
             return self.by_group(rng)
         return self.with_margin() if self.limits.confidence is None else self.guaranteed(rng)
 
-    def with_margin(self, allowed: Bools | None = None, warn: bool = True) -> float:
+    def with_margin(self, warn: bool = True) -> float:
         """Return the best threshold that clears the limits by the margin, or comes nearest."""
-        allowed = self.allowed if allowed is None else allowed
+        try:
+            allowed = self.allowed
+        except UnmetLimitError:
+            if (likely := self._likely_cuts()) is None:
+                raise
+            return self.best(likely, warn)
         if not self.limits:
             return self.best(allowed, warn)
         plain = self.best(allowed, warn=False)
@@ -162,6 +170,28 @@ class ThresholdSearch:
                     return found
         return plain
 
+    def _likely_cuts(self) -> Bools | None:
+        """Return the safest cuts by calibrated counts, if the hard ones may miss by chance alone.
+
+        The few rows at the top of a list often do. The other sample must meet the limits somewhere.
+        """
+        limits, rows = self.limits.constraints, self.rows
+        if len(self.samples) == 1 or self.limits.needs_groups:
+            return None
+        expected = Cuts([_expected(rows), *self.samples])
+        try:
+            cuts_within(limits, Cuts(self.samples[1:]), allowed_cuts(self.samples[1].curve))
+        except UnmetLimitError:
+            return None
+        counts = expected.counts(np.arange(expected.size))
+        met = allowed_cuts(self.cuts.curve) & (violation(limits, counts[:, :1]) == 0)
+        if not met.any():
+            return None
+        threshold = threshold_at(expected.scores, int(np.flatnonzero(met)[-1]))
+        margins = [Margin.at(limit, rows, threshold) for limit in limits]
+        met &= np.all([m.slack(counts[:, 1]) >= -_MIN_Z_SCORE for m in margins], axis=0)
+        return safest_cuts(margins, expected, met) if met.any() else None
+
     def _shared(self) -> float | None:
         """Return the best single threshold, if it clears all the limits by the margin."""
         others: Any = (*self.samples[1:], None)[0], self.n_rows
@@ -178,6 +208,14 @@ class ThresholdSearch:
         strict = [*own, *(m.limit.tightened(m.width()) for m in margins)]
         holds = all(c.holds(t) for c in self.limits.constraints for t in tables)
         return threshold if holds and all(c.holds(tables[0]) for c in strict) else None
+
+
+def _expected(rows: Scored) -> Scored:
+    """Return each row as a positive and as a negative, weighted by Platt's probabilities."""
+    odds = log_odds(rows.scores, are_probabilities(rows.scores)).clip(-1e100, 1e100)
+    p = platt(rows.target, odds)(odds[:, None])[:, 0]
+    weight = np.tile(rows.target.weight_or_ones, 2) * np.append(p, 1 - p)
+    return Scored(Target(np.repeat([True, False], p.size), weight), np.tile(rows.scores, 2))
 
 
 def _evaluator(goal: Any) -> Evaluator:

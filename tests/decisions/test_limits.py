@@ -218,3 +218,20 @@ def test_a_table_of_counts_is_cut_as_its_expanded_table_is(kind):
     assert np.array_equal(found, expected)
     (counted,) = model.held_out_
     assert counted.high - counted.low == pytest.approx(expanded.high - expanded.low, rel=0.2)
+
+
+def test_bad_luck_among_the_top_rows_is_no_refusal_but_a_floor_out_of_reach_is():
+    rng = np.random.default_rng(0)
+    scores = np.sort(rng.normal(size=3000))
+    p = 1 / (1 + np.exp(4 - 1.5 * scores))
+    held_out, training = rng.random((2, 3000)) < p
+    held_out[-20:], training[-3:] = False, True
+
+    def cut(floor):
+        options = {"limits": Limits(min_precision=floor), "training": (Target(training), scores)}
+        return fit_rule(RECALL, Target(held_out), scores, **options).cut
+
+    assert (np.cumsum(held_out[::-1]) / np.arange(1, 3001)).max() < 0.35
+    assert p[scores > cut(0.35)].mean() > 0.35
+    with pytest.raises(UnmetLimitError, match="the nearest has precision"):
+        cut(0.9)
