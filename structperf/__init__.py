@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from structperf.workflows.compare import compare
     from structperf.workflows.monitor import monitor
     from structperf.workflows.report import report
+    from structperf.workflows.revise import revise, term_table
 
 __version__ = "0.2.0"
 
@@ -69,7 +70,9 @@ __all__ = [
     "register_solver",
     "register_surrogate",
     "report",
+    "revise",
     "save",
+    "term_table",
 ]
 
 # Each name is imported on first use, so that a command waits only for what it needs.
@@ -109,7 +112,9 @@ _HOMES = {
     "load": "store.store",
     "monitor": "workflows.monitor",
     "report": "workflows.report",
+    "revise": "workflows.revise",
     "save": "store.store",
+    "term_table": "workflows.revise",
 }
 
 

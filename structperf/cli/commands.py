@@ -61,6 +61,7 @@ def build_parser(only: str | None = None) -> ArgumentParser:
     command("report", "write a page of HTML for a reviewer", add_data, add_model, _report)
     command("compare", "cross-validate the methods on a measure", add_data, _compare)
     command("explain", "print a card, or what each column adds to the score", add_model, _explain)
+    command("revise", "replace or drop terms, or state a new prior", add_data, add_model, _revise)
     command("export", "write a model as a SQL query or an ONNX file", add_model, _export)
 
     command("score", "judge a column of scores from any system, or a TREC run", add_data, _score)
@@ -137,6 +138,24 @@ def _explain(parser: ArgumentParser) -> None:
     add("--format", choices=("text", "markdown", "csv"), help="of a scorecard; default: text")
     add("--class", dest="of", metavar="NAME", help="with many classes or labels: only this one")
     arguments.add_plot(parser)
+
+
+def _revise(parser: ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group(required=True).add_argument
+    table: dict[str, Any] = {"type": files.output(files.TERMS), "metavar": "FILE"}
+    add("--write-terms", **table, help="first: write the terms as CSV, to edit in a spreadsheet")
+    written = files.output(files.MODEL)
+    add("-o", "--output", type=written, metavar="FILE", help="then: write the revised model")
+    add = parser.add_argument_group("what to change").add_argument
+    summary = "the edited CSV; a term that it lacks is dropped"
+    add("--terms", type=files.Input, metavar="FILE", help=summary)
+    add("--terms-encoding", type=values.encoding, metavar="NAME", help="default: utf-8")
+    add("--drop", **COLUMNS | {"metavar": "TERM"}, help="leave a term out; repeatable")
+    add("--reason", metavar="TEXT", help="why, for the model's record")
+    arguments.add_prior(parser)
+    parser.add_argument("--target", **COLUMNS, help="the true labels, if not named as in training")
+    roles = "qid", "sample_weight", "amount", "cost", "sensitive_features", "groups"
+    add_roles(parser, *roles, title=_RENAMED)
 
 
 def _export(parser: ArgumentParser) -> None:

@@ -48,6 +48,8 @@ PICTURE = Kind(
     (".png", ".svg", ".pdf", ".jpg", ".jpeg"),
 )
 HTML = Kind("a report", rb"(?is:\s*<!doctype html.{0,2000}?structperf)", (".html", ".htm"))
+# A table of terms is never replaced, as it may hold hours of edits.
+TERMS = Kind("a new table of terms", rb"(?!)", (".csv",))
 RUN = Kind("a TREC run", rb"\S+ Q0 \S+ \d+ \S+ \S")
 QRELS = Kind("a file of TREC judgments", rb"\S+ 0 \S+ -?\d+\n")
 

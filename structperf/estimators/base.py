@@ -24,6 +24,7 @@ from structperf.losses.registry import with_params
 from structperf.metrics.inputs import query_codes
 from structperf.model import explanations
 from structperf.model.model import Model
+from structperf.model.revision import Revision
 from structperf.model.terms import Linear, Term
 
 _NEGATE = np.array([[-1.0]])
@@ -54,6 +55,11 @@ class Estimator(BaseEstimator):
         if (measure := self._model.provenance.measure) is None:
             raise AttributeError(f"{type(self).__name__} is not trained for a measure")
         return measure
+
+    @property
+    def revisions_(self) -> tuple[Revision, ...]:
+        """What :func:`structperf.revise` has changed, and at what cost, the earliest first."""
+        return self._model.provenance.revisions
 
     @property
     def term_names_(self) -> list[str]:

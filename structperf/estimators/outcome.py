@@ -134,9 +134,7 @@ class Outcome:
             warn_of_leakage(X.columns, target if X.held is None else target.take(X.held))
             target = X.with_evidence(target)
         if isinstance(prior, Mapping) and self.task in ("binary", "classes"):
-            if set(prior) != set(names := self.labels.tolist()):
-                raise ValueError(f"prior must give the share of each of {names}, got {prior!r}")
-            prior = [prior[name] for name in names]
+            prior = stated_shares(prior, self.labels)
         return replace(self, target=with_prior(with_evidence(target, X), prior))
 
     def rescaled(self, surrogates: Sequence[Any] = ()) -> Outcome:
@@ -172,6 +170,8 @@ class Outcome:
             n_rows,
             shares,
             limits=self.limits,
+            prior=stated_shares(getattr(estimator, "prior", None), self.labels),
+            confidence=getattr(estimator, "confidence", None),
         )
         intercept = np.array(intercept, dtype=np.float64, ndmin=1)
         decides = calibration, rule or self.rule(), self.labels, self.task
@@ -211,6 +211,17 @@ class Outcome:
         if self.task == "classes":
             return ClassRule(zeros)
         return LabelRule(zeros, k=None if self.measure.kind == "labels" else self.measure.k)
+
+
+def stated_shares(prior: Any, labels: Any) -> tuple[float, ...] | None:
+    """Return a prior, given for the positive class or by class, as the share of each label."""
+    if isinstance(prior, Mapping):
+        if set(prior) != set(names := labels.tolist()):
+            raise ValueError(f"prior must give the share of each of {names}, got {prior!r}")
+        prior = [prior[name] for name in names]
+    if prior is None:
+        return None
+    return tuple(map(float, [1 - prior, prior] if np.ndim(prior) == 0 else prior))
 
 
 def read_outcome(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from structperf._typing import Floats
 from structperf.decisions.rules import HeldOutLimit
+from structperf.model.revision import Revision
 from structperf.model.score_profile import ScoreProfile
 
 if TYPE_CHECKING:
@@ -54,6 +55,12 @@ class Provenance:
         Whether the calibration was fitted to training rows that were few for their features.
     scale : PointScale
         If the model is a card.
+    prior : tuple of float
+        The true share of each of the model's labels, if that was stated.
+    confidence : float
+        The probability with which the limits are to hold on new rows.
+    revisions : tuple of Revision
+        What people have changed since, the earliest first.
     """
 
     measure: Measure | None = None
@@ -68,3 +75,6 @@ class Provenance:
     written_labels: tuple[str, ...] | None = None
     optimistic: bool = False
     scale: PointScale | None = None
+    prior: tuple[float, ...] | None = None
+    confidence: float | None = None
+    revisions: tuple[Revision, ...] = ()

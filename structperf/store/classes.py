@@ -15,9 +15,10 @@ import structperf
 
 # Every estimator in the ``__all__`` of one of these can be saved, with no further entry.
 _PUBLIC = ("structperf", "structperf.baselines")
-# These may be its parameters, or what it wraps.
+# These may be its parameters, what it wraps, or what it is revised into.
 _PARTS = {
     "estimators.plugin_models": "PerLabelClassifier ScaledLogisticRegression",
+    "estimators.revised": "RevisedClassifier",
     "surrogates.auto": "Auto",
     "surrogates.hinge": "Hinge",
     "surrogates.plain": "Logistic",

@@ -97,8 +97,9 @@ def decode_object(kind: str, node: Node, decode: Decoder) -> Any:
 
 def checked(value: Any) -> Any:
     """Return what a file held, or raise unless it is a model that can be used."""
-    if not isinstance(value, Model):
-        estimator = value.estimator if isinstance(value, FileModel) else value
+    is_file_model = isinstance(value, FileModel)
+    estimator = value.estimator if is_file_model else value
+    if not (isinstance(value, Model) or (is_file_model and estimator is None)):
         for part in _layers(estimator):
             _check_attributes(part)
         _outputs(estimator)

@@ -29,6 +29,10 @@ _RECORDS = {
         "shares rows=n_rows edges low high typical_size=size singletons row_shares=unweighted",
     ),
     "table": ("model.terms.Term", "name axes values importance standard_errors"),
+    "stated_table": (
+        "model.revision.StatedTerm",
+        "name axes values importance standard_errors shares",
+    ),
     "card_column": ("model.card.CardTerm", "name axes values lines rows shares positives"),
     "point_scale": ("model.provenance.PointScale", "pdo base_points base_odds"),
     "axis": ("model.terms.Axis", "input=column edges categories special_values"),
@@ -59,6 +63,10 @@ _RECORDS = {
         "measure estimator rows=n_rows label_shares held_out",
     ),
     "score_profile": ("model.score_profile.ScoreProfile", "outputs flagged column_means"),
+    "revision": (
+        "model.revision.Revision",
+        "replaced added dropped prior measure before after low high changed rows=n_rows reason",
+    ),
     "held_out_limit": ("decisions.rules.HeldOutLimit", "limit value low high met"),
     "at_least": ("constraints.AtLeast", "measure level"),
     "at_most": ("constraints.AtMost", "measure level"),

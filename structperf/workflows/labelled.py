@@ -69,13 +69,18 @@ class Labelled(NamedTuple):
     def interval(self, measure: Measure, bootstrap: Bootstrap) -> metrics.Interval:
         """Return the measure and its interval, which is NaN if there is one unit to resample."""
         form, truth, output, options = self._arguments(measure)
-        units = self.keywords.get("groups", self.keywords.get("qid"))
-        if units is not None:
-            if pd.unique(units[self.y > 0] if "qid" in options else units).size < 2:
-                return metrics.Interval(self.score(measure), np.nan, np.nan)
-            if units is not options.get("qid"):
-                options["groups"] = units
+        if not self._resamples(options):
+            return metrics.Interval(self.score(measure), np.nan, np.nan)
         return metrics.bootstrap_interval(form, truth, output, **options, **bootstrap._asdict())
+
+    def change(self, before: Labelled, measure: Measure, bootstrap: Bootstrap) -> tuple[Any, Any]:
+        """Return the interval of the measure less its value for another output on the same rows."""
+        form, truth, output, options = self._arguments(measure)
+        if not self._resamples(options):
+            return np.nan, np.nan
+        outputs = output, before._arguments(measure)[2]
+        found = metrics.paired_test(form, truth, *outputs, **options, **bootstrap._asdict())
+        return found.low, found.high
 
     def by_group(self, measure: Measure, by: Array, bootstrap: Bootstrap) -> pd.DataFrame:
         """Return :func:`structperf.metrics.score_by_group`."""
@@ -89,6 +94,13 @@ class Labelled(NamedTuple):
             raise ValueError("limits are for a model that decides between two classes")
         columns = {role: self.keywords.get(role) for role in (GROUP, "sample_weight")}
         return check_constraints(limits, self.y > 0, self.decided, **columns)
+
+    def _resamples(self, options: dict[str, Any]) -> bool:
+        """Add to the options the units of a bootstrap, and say whether there are several."""
+        units = self.keywords.get("groups", self.keywords.get("qid"))
+        if units is not None and units is not options.get("qid"):
+            options["groups"] = units
+        return units is None or pd.unique(units[self.y > 0] if "qid" in options else units).size > 1
 
     def _arguments(self, measure: Measure) -> tuple[Measure, Matrix, Array, dict[str, Any]]:
         truth, scores, decided, probabilities, keywords = self

@@ -15,6 +15,7 @@ from structperf.decisions.calibration import Calibration
 from structperf.decisions.limits import Limits
 from structperf.decisions.rules import ClassRule, LabelRule, Rule, Threshold
 from structperf.estimators.erm import ERMClassifier
+from structperf.estimators.outcome import stated_shares
 from structperf.losses.tasks import for_task
 from structperf.model.model import Model
 from structperf.model.provenance import Provenance
@@ -56,6 +57,9 @@ def upgrade_estimator(estimator: Any) -> None:
     limits = tuple(Limits(old.get("constraints"), **named).constraints)
     by_query = bool(old.get("by_query_"))
     record = Provenance(measure, type(estimator).__name__, limits=limits, by_query=by_query)
+    record = replace(
+        record, prior=stated_shares(old.get("prior"), labels), confidence=old.get("confidence")
+    )
     model = Model(schema, total.terms, total.intercept, calibration, rule, labels, task, record)
     old["model_"] = check_part(model)
 
