@@ -15,6 +15,7 @@ from structperf.model.explanations import (
     MISSING_VALUE,
     check_n_reasons,
     reason_baseline,
+    reason_terms,
     reason_values,
     worded,
 )
@@ -74,7 +75,7 @@ def _points(interface: Interface, cases: Cases) -> dict[str, Any]:
 
 def _points_in(interface: Interface, cases: Cases, output: int) -> dict[str, Any]:
     names, parts = interface.model.schema.names, dict[str, list[Any]]()
-    for term in interface.model.terms:
+    for term in reason_terms(interface.model):
         found = cases.parts(term, output)
         if isinstance(term, Linear):
             every = term.part_names(names)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -17,6 +18,7 @@ from structperf.model.cells import ColumnIndex
 from structperf.model.columns import Codes
 from structperf.model.expressions import Batch, Value
 from structperf.model.model import Model
+from structperf.model.revision import StatedTerm
 from structperf.model.terms import Term, source_name
 
 MAX_REASONS, MISSING_VALUE = 1000, "missing"
@@ -162,6 +164,11 @@ def reason_values(model: Model) -> dict[str, int | Value]:
     return formulas | {names[place]: place for place in model.used.tolist()}
 
 
+def reason_terms(model: Model) -> tuple[Any, ...]:
+    """Return the terms, with those that a person stated centred as fitted ones are."""
+    return tuple(term.centred() if isinstance(term, StatedTerm) else term for term in model.terms)
+
+
 def reason_baseline(model: Model, term: Any, sign: float = 1.0) -> float:
     """Return what a term's points are counted from: on a card its best line, and else 0."""
     return float(sign * np.min(sign * term.values)) if is_card(model) else 0.0
@@ -176,7 +183,7 @@ def _strongest(
     model: Model, X: Matrix, n: int, towards: int | None
 ) -> tuple[Contributions, Indices, Floats]:
     check_n_reasons(n)
-    found = Contributions(model, X, by_column=True)
+    found = Contributions(replace(model, terms=reason_terms(model)), X, by_column=True)
     outputs, signs = explained_outputs(model, found.batch, towards)
     best = np.zeros(len(found.names) * is_card(model))
     for term in model.terms if best.size else ():

@@ -18,10 +18,10 @@ class StatedTerm(Term):
 
     shares: Floats = field(kw_only=True)
 
-    @property
-    def baseline(self) -> Floats:
-        """The term's mean, which unlike a fitted term's is not 0."""
-        return self.shares @ np.nan_to_num(self.values.reshape(self.shares.size, -1))
+    def centred(self) -> Term:
+        """Return the table less its mean, as a fitted one is."""
+        mean = self.shares @ np.nan_to_num(self.values.reshape(self.shares.size, -1))
+        return Term(self.name, self.axes, self.values - mean, self.importance)
 
 
 @dataclass(frozen=True)

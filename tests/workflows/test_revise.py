@@ -148,6 +148,10 @@ def test_each_form_of_a_term_means_the_same(gam):
 def test_reasons_count_a_stated_term_from_its_mean(gam):
     raised = revise(gam, X, Y, {"debt": {name: points + 50 for name, points in DEBT.items()}})
     assert raised.reasons(NEW).tolist() == revise(gam, X, Y, {"debt": DEBT}).reasons(NEW).tolist()
+    with duckdb.connect() as database:
+        database.register("rows", NEW)
+        found = database.sql(to_sql(raised, reasons=1)).df()["reason_1"].fillna("")
+    assert found.tolist() == raised.reasons(NEW, 1)[:, 0].tolist()
 
 
 def test_a_term_is_added_for_a_column_that_the_model_did_not_use(tmp_path):

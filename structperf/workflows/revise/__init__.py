@@ -212,8 +212,9 @@ def _target(model: Model, rows: Labelled, shares: tuple[float, ...] | None) -> A
 
 def _are_training_rows(model: Model, X: Matrix, sums: Floats, weight: Floats | None) -> bool:
     """Say whether some rows are as many as in training and, if that is known, score alike."""
-    record = model.provenance
-    if record.n_rows != len(sums) or record.scores is None or record.scores.column_means is None:
+    record: Any = model.provenance
+    is_known = model.opaque is None and record.scores and record.scores.column_means is not None
+    if record.n_rows != len(sums) or not is_known:
         return record.n_rows == len(sums)
     found: Any = with_score_profile(model, X, weight, sums).provenance.scores
     return bool(np.allclose(found.column_means[1], record.scores.column_means[1], atol=1e-6))

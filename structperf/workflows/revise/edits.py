@@ -20,7 +20,14 @@ from structperf.model.schema import Schema
 from structperf.model.terms import Term
 from structperf.workflows.labelled import Labelled
 from structperf.workflows.revise.parts import Part, Parts
-from structperf.workflows.revise.tables import knowing, lines_by_term, lines_of, name_in, part_from
+from structperf.workflows.revise.tables import (
+    Line,
+    knowing,
+    lines_by_term,
+    lines_of,
+    name_in,
+    part_from,
+)
 
 
 @dataclass(frozen=True)
@@ -124,7 +131,7 @@ class Edits:
 
 def _part(name: str, stated: Any, parts: Parts, schema: Schema, sign: int) -> tuple[Any, Schema]:
     old = parts.named.get(name)
-    if isinstance(stated, list) and stated and hasattr(stated[0], "bins"):
+    if isinstance(stated, list) and all(isinstance(line, Line) for line in stated):
         return part_from(name, stated, parts, schema)
     if isinstance(stated, Term):
         for axis in stated.axes:

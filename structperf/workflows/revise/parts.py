@@ -49,6 +49,7 @@ class Parts:
             for at in np.flatnonzero(coef.any(axis=0)).tolist():
                 j, fill = int(block.inputs[at]), None if block.scales is None else 0.0  # type: ignore[call-overload]
                 found.append(Slope(names[j], Column(j), coef[:, at], 1.0, fill))
+            found += model.terms[1:]
         else:
             intercept, in_units = in_own_units(model)
             found += in_units

@@ -11,6 +11,8 @@ import numpy as np
 from scipy.optimize import brentq
 
 from structperf._typing import Floats
+from structperf.adapters import as_model
+from structperf.adapters.opaque import Opaque
 from structperf.constraints import group_codes, group_counts, groups_for
 from structperf.data.roles import GROUP
 from structperf.decisions.calibrating import platt
@@ -158,7 +160,8 @@ def _optimism(model: Model, before: Labelled) -> list[float]:
         gap = check.value - held_out.get(str(check.constraint), check.value)
         is_floor = ">=" in str(check.constraint)
         found.append(max(gap, 0.0) if is_floor else min(gap, 0.0))
-    if model.opaque is not None:
+    inner = as_model(model.opaque.estimator) if isinstance(model.opaque, Opaque) else model
+    if isinstance(inner.opaque, Opaque):
         warnings.warn(
             "these look like the rows that the model was trained on. If it fits them closely, its "
             "new cut will not suit other rows; pass rows that are new to it",
