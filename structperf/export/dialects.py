@@ -23,9 +23,8 @@ _DECIMAL = f"{_DIGITS}([eE][-+][0-9][0-9]?)?"
 _NUMBER = f"{_DIGITS}([eE][-+]?[0-9]+)?"
 _DAY = "^[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}"
 _OFFSET = ":[0-9.]+ ?(Z|[-+][0-9:]+)$"
-_SCALE = (
-    "POWER(10, CASE WHEN ABS({0}) BETWEEN 1e-15 AND 1e3 THEN 3 - FLOOR(LOG10(ABS({0}))) ELSE 0 END)"
-)
+_SCALE = "POWER(1e1, CASE WHEN ABS({0}) BETWEEN 1e-15 AND 1e3 "
+    "THEN 3 - FLOOR(LOG10(ABS({0}))) ELSE 0 END)"
 
 # An operand is bracketed where its template has it as {0:b}.
 _STANDARD = {
@@ -109,6 +108,7 @@ class Dialect:
     holds_nul: bool = True
     max_nesting: int = 20
     nests_with: bool = True
+    max_steps: float = math.inf
     max_columns: float = math.inf
     max_bytes: float = math.inf
 
@@ -253,6 +253,7 @@ _MYSQL = Dialect(
     },
     fence="LIMIT 18446744073709551615",
     infinity=_LARGEST,
+    max_steps=60,
     max_columns=4096,
     max_bytes=16 << 20,
 )
@@ -293,7 +294,6 @@ _SNOWFLAKE = Dialect(
     infinity="CAST('inf' AS DOUBLE)",
     has_decimal_literals=True,
     casts_flags=False,
-    max_bytes=1 << 20,
 )
 
 _SPARK = Dialect(

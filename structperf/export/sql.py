@@ -46,11 +46,7 @@ def write_query(outputs: Sequence[tuple[str, Any]], table: Sequence[str], dialec
         raise ValueError("table must be a name, or a path of up to three: catalog, schema, table")
     _check_distinct([name for name, _ in outputs])
     query = _Writer(dialect, table).query(outputs).replace(_BREAK, "\n")
-    if (size := len(query.encode())) > dialect.max_bytes:
-        raise ValueError(
-            f"the query would have {size:,} bytes, and this database takes {dialect.max_bytes:,}; "
-            "export a smaller model, or ONNX"
-        )
+    _check_limit(len(query.encode()), dialect.max_bytes, "bytes")
     return query
 
 
@@ -91,11 +87,8 @@ class _Writer:
             wanted, self._read = self._read, {}
             items = (self._inline(own[n]) if n in own else self._column(n) for n in wanted)
             selects.insert(0, list(map(self._aliased, items, wanted)))
-        if (widest := max(map(len, selects))) > self._dialect.max_columns:
-            raise ValueError(
-                f"the query would need {widest:,} columns, and this database takes "
-                f"{self._dialect.max_columns:,}; export a model of fewer features, or ONNX"
-            )
+        _check_limit(len(selects), self._dialect.max_steps, "steps")
+        _check_limit(max(map(len, selects)), self._dialect.max_columns, "columns")
         return self._chained(selects, numbers)
 
     def _operands(self, value: Op) -> Iterator[Op]:
@@ -243,6 +236,14 @@ def _stem(value: Op) -> str:
         waiting += (new := {arg for arg in value.args if isinstance(arg, Op)} - seen)
         seen |= new
     return re.sub(r"\W", "", names.pop(), flags=re.A)[:30] if len(names) == 1 else "value"
+
+
+def _check_limit(size: int, limit: float, noun: str) -> None:
+    if size > limit:
+        raise ValueError(
+            f"the query would have {size:,} {noun}, and this database takes {limit:,}; "
+            "export a smaller model, or ONNX"
+        )
 
 
 def _check_distinct(names: Sequence[str]) -> None:
