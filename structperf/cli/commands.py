@@ -59,6 +59,7 @@ def build_parser(only: str | None = None) -> ArgumentParser:
     command("predict", "print the score and label of each row", add_data, add_model, _predict)
     command("evaluate", "score a model on labelled rows", add_data, add_model, _evaluate)
     command("report", "write a page of HTML for a reviewer", add_data, add_model, _report)
+    command("monitor", "check new rows for drift; status 3 on alarm", add_data, add_model, _monitor)
     command("compare", "cross-validate the methods on a measure", add_data, _compare)
     command("explain", "print a card, or what each column adds to the score", add_model, _explain)
     command("revise", "replace or drop terms, or state a new prior", add_data, add_model, _revise)
@@ -117,6 +118,12 @@ def _report(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", **written, metavar="FILE", help="default: report.html")
     parser.add_argument("--title", metavar="TEXT", help="the heading of the page")
     _judging(parser, "time")
+
+
+def _monitor(parser: ArgumentParser) -> None:
+    parser.add_argument("--target", **COLUMNS, help="the true labels, if not named as in training")
+    roles = "qid", "sample_weight", "amount", "cost", "sensitive_features"
+    add_roles(parser, *roles, title=_RENAMED)
 
 
 def _compare(parser: ArgumentParser) -> None:
