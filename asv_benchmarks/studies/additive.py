@@ -1,4 +1,4 @@
-"""StructGAM beside LightGBM, the explainable boosting machine (EBM) and StructSVC."""
+"""StructGAM beside CatBoost and LightGBM on the sixteen tables: scores, size, bands and time."""
 
 from __future__ import annotations
 
@@ -7,115 +7,177 @@ import time
 import warnings
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
+from unittest import mock
 
 import numpy as np
-from sklearn.base import clone
+import pandas as pd
 
 from asv_benchmarks.benchmarks.common import curved_problem, peak_bytes
-from asv_benchmarks.studies import business, quality
-from asv_benchmarks.studies.common import publish
-from structperf import StructGAM, StructSVC, metrics
-from structperf._typing import Bools, Floats
+from asv_benchmarks.studies import coverage, tables
+from asv_benchmarks.studies.common import DOCS, publish
+from structperf import StructGAM, StructScorecard, metrics
+from structperf._typing import Array, Floats
+from structperf.additive import merging, structure
+from structperf.export import to_sql
 
-NAMES = ("partial_auc", "average_precision", "f1")
-TITLES = [quality.MEASURES[name] for name in NAMES]
-MODELS = ("StructGAM", "StructGAM for log-loss", "EBM", "LightGBM")
-SPLITS = 3
-
-
-def judged(y: Bools, scores: Floats, flagged: Bools) -> list[float]:
-    return [metrics.score(name, y, flagged if name == "f1" else scores) for name in NAMES]
+PAGE, LOSS = "additive.md", "partial_auc"
+MEASURES = {"auc": "AUC", "partial_auc": "partial AUC", "average_precision": "AP"}
+_TIMED_TREES, _CATBOOST_TREES = 100, 1000
 
 
-def business_scores(name: str, seed: int, cache: Path | None) -> Floats:
-    """Return the test scores, of shape (models, measures)."""
-    X, X_test, y, y_test = business.split(name, seed)
-    trained = [StructGAM(loss).fit(X, y).score(X_test, y_test) for loss in NAMES]
-    scores = StructGAM(surrogate="logistic").fit(X, y).decision_function(X_test)
-    rivals = [business.cached_rival(method, name, seed, cache) for method in MODELS[2:]]
-    theirs = [judged(y_test, r.scores, r.scores >= r.threshold) for r in rivals]
-    return np.array([trained, judged(y_test, scores, scores > 0), *theirs])
+def fit_lightgbm(X: pd.DataFrame, y: Array) -> Any:
+    from lightgbm import LGBMClassifier
+
+    return LGBMClassifier(n_jobs=1, verbose=-1).fit(for_lightgbm(X), y)
 
 
-def on_business_sets(cache: Path | None) -> None:
-    found = [[business_scores(n, seed, cache) for seed in range(SPLITS)] for n in business.SETS]
-    table = np.mean(found, axis=1)
-    means = zip(MODELS, table.mean(axis=0), strict=True)
-    rows = [[model, *(f"{v:.3f}" for v in row)] for model, row in means]
-    publish("additive.md", "business", ["model", *TITLES], rows)
+def for_lightgbm(X: pd.DataFrame) -> pd.DataFrame:
+    X, text = tables.as_numbers_and_text(X)
+    return X.astype(dict.fromkeys(text, "category")).set_axis(range(X.shape[1]), axis=1)
+
+
+def lightgbm_scores(name: str, seed: int) -> Floats:
+    def compute() -> Floats:
+        X, X_test, y, _ = tables.split(name, seed)
+        return fit_lightgbm(X, y).predict_proba(for_lightgbm(X_test))[:, 1]
+
+    return tables.cached(f"lightgbm-{name}-{seed}", compute)
+
+
+def fit_whole(X: pd.DataFrame, y: Array) -> StructGAM:
+    """Fit with no term dropped and no bin merged."""
+    with (
+        mock.patch.multiple(merging, _CELL_PRICE=1e-7, _MAX_CELLS=np.inf),
+        mock.patch.object(structure, "_is_supported", bool),
+    ):
+        return StructGAM(LOSS).fit(X, y)
+
+
+OURS: dict[str, Callable[[pd.DataFrame, Array], Any]] = {
+    "`StructGAM`": lambda X, y: StructGAM(LOSS).fit(X, y),
+    "the same for log-loss": lambda X, y: StructGAM(LOSS, surrogate="logistic").fit(X, y),
+    "the same with every term and bin": fit_whole,
+    "`StructScorecard`": lambda X, y: StructScorecard(LOSS).fit(X, y),
+}
+RIVALS = {"LightGBM": lightgbm_scores, "CatBoost": tables.catboost_scores}
+
+
+def on_split(name: str, seed: int) -> list[dict[str, Any]]:
+    """Return each model's test scores, and the size of ours."""
+    X, X_test, y, y_test = tables.split(name, seed)
+
+    def row(model: str, scores: Floats, **sizes: float) -> dict[str, Any]:
+        judged = {key: metrics.score(key, y_test, scores) for key in MEASURES}
+        return {"table": name, "model": model, **judged, **sizes}
+
+    rows = [row(title, scores(name, seed)) for title, scores in RIVALS.items()]
+    for title, fit in OURS.items():
+        model = fit(X, y)
+        terms = model.model_.terms
+        sizes = {"terms": len(terms), "cells": sum(term.values.size for term in terms)}
+        if title == "`StructGAM`":
+            sizes["sql"] = len(to_sql(model).encode()) / 1024
+        rows.append(row(title, model.decision_function(X_test), **sizes))
+    return rows
+
+
+def scores() -> None:
+    every = (on_split(name, seed) for name in tables.names() for seed in range(tables.SPLITS))
+    found = pd.DataFrame([row for rows in every for row in rows]).set_index(["model", "table"])
+    means, by_table = found.groupby("model").mean(), found.groupby(["model", "table"])
     rows = [
-        [name, *(f"{v:.3f} ({v - ebm:+.3f}, {v - lgbm:+.3f})" for v, _, ebm, lgbm in scores.T)]
-        for name, scores in zip(business.SETS, table, strict=True)
+        [title, *(f"{means.at[title, key]:.3f}" for key in MEASURES)]
+        + [f"{means.at[title, key]:,.0f}" if title in OURS else "" for key in ("terms", "cells")]
+        for title in (*OURS, *RIVALS)
     ]
-    publish("additive.md", "sets", ["set", *TITLES], rows)
-
-
-def small_scores(task: quality.Task, seed: int) -> list[list[float]]:
-    """Return the test scores of StructGAM and of StructSVC, for each measure."""
-    X, y, *test = quality.split(task, seed)
-    return [
-        [kind(name).fit(X, y).score(*test) for kind in (StructGAM, StructSVC)] for name in NAMES
-    ]
-
-
-def on_small_data() -> None:
-    rows = []
-    for group in ("the 13 tasks, 50 positives", "coil2000"):
-        found = [small_scores(t, seed) for t in quality.GROUPS[group] for seed in range(SPLITS)]
-        means = np.mean(found, axis=0)
-        rows.append([group, *(f"{ours:.3f} ({ours - linear:+.3f})" for ours, linear in means)])
-    publish("additive.md", "small", ["data", *TITLES], rows)
-
-
-def seconds(model: Any, X: Any, y: Bools, repeat: int = 1) -> float:
-    """Return the least CPU time of a fit."""
-    times = []
-    for _ in range(repeat):
-        start = time.process_time()
-        clone(model).fit(X, y)
-        times.append(time.process_time() - start)
-    return min(times)
-
-
-def fit_times() -> None:
-    found = []
-    for name in business.SETS:
-        X, _, y, _ = business.split(name, 0)
-        ours = sum(seconds(StructGAM(loss), X, y, 2) for loss in NAMES) / len(NAMES)
-        lgbm, ebm = (business.rival_model(method) for method in ("LightGBM", "EBM"))
-        found.append([ours, seconds(lgbm, X, y, 3), seconds(ebm, X, y)])
+    publish(PAGE, "means", ["model", *MEASURES.values(), "terms", "cells"], rows)
+    ours, theirs = (by_table.mean().loc[title] for title in ("`StructGAM`", "CatBoost"))
     rows = [
-        [name, f"{ours:.2f}", f"{ours / lgbm:.1f}", f"{ours / ebm:.3f}"]
-        for name, (ours, lgbm, ebm) in zip(
-            [*business.SETS, "**mean**"], [*found, np.mean(found, axis=0)], strict=True
-        )
+        [name, *(f"{own[key]:.3f} ({own[key] - theirs.at[name, key]:+.3f})" for key in MEASURES)]
+        + [
+            f"{value:,.0f}"
+            for value in (own.terms, own.cells, by_table.max().sql["`StructGAM`", name])
+        ]
+        for name, own in ours.iterrows()
     ]
-    publish("additive.md", "times", ["set", "seconds", "× LightGBM", "× EBM"], rows)
+    publish(PAGE, "tables", ["table", *MEASURES.values(), "terms", "cells", "SQL, KB"], rows)
+
+
+def bands() -> None:
+    found = {title: coverage.coverage(*sample, 20) for title, sample in coverage.SAMPLES.items()}
+    rows = [[title, f"{share:.1%}", f"{width:.2f}"] for title, (share, width) in found.items()]
+    publish(PAGE, "bands", ["sample", "covered", "mean width"], rows)
+
+
+def seconds(call: Callable[..., object], *args: Any) -> float:
+    start = time.process_time()
+    call(*args)
+    return time.process_time() - start
+
+
+def catboost_seconds(X: pd.DataFrame, y: Array) -> float:
+    """Return the time of a default fit, from that of its first trees."""
+    clock: list[float] = []
+
+    def after_iteration(_: Any) -> bool:
+        clock.append(time.process_time())
+        return len(clock) <= _TIMED_TREES
+
+    whole = seconds(
+        partial(tables.fit_catboost, callbacks=[SimpleNamespace(after_iteration=after_iteration)]),
+        X,
+        y,
+    )
+    return whole + (clock[-1] - clock[0]) * (_CATBOOST_TREES - len(clock)) / _TIMED_TREES
+
+
+def times() -> None:
+    fits = {"`StructGAM`": OURS["`StructGAM`"], "LightGBM": fit_lightgbm}
+    found = [
+        [*(seconds(fit, X, y) for fit in fits.values()), catboost_seconds(X, y)]
+        for X, _, y, _ in (tables.split(name, 0) for name in tables.names())
+    ]
+    means = np.mean(found, axis=0)
+    each = zip([*fits, "CatBoost"], means, strict=True)
+    rows = [[title, f"{mean:.2f}", f"{means[-1] / mean:.0f}"] for title, mean in each]
+    publish(PAGE, "times", ["model", "seconds", "fits in CatBoost's time"], rows)
+
+
+def many_classes(n_classes: int, n: int = 10_000) -> tuple[Floats, Array]:
+    rng = np.random.default_rng(0)
+    y = rng.integers(n_classes, size=n)
+    return rng.normal(size=(n_classes, 10))[y] + rng.normal(size=(n, 10)), y
 
 
 def scaling() -> None:
     rows = []
     for n in (10**5, 10**6):
         X, y = curved_problem(n)
-        ours, lgbm = (seconds(m, X, y) for m in (StructGAM(), business.rival_model("LightGBM")))
-        memory = peak_bytes(partial(StructGAM().fit, X, y)) / X.nbytes
-        rows.append([f"{n:,}", f"{ours:.1f}", f"{ours / lgbm:.1f}", f"{memory:.2f}"])
-    publish("additive.md", "scaling", ["rows", "seconds", "× LightGBM", "memory, × X"], rows)
+        taken, memory = seconds(StructGAM().fit, X, y), peak_bytes(partial(StructGAM().fit, X, y))
+        rows.append([f"{n:,}", X.shape[1], 2, f"{taken:.1f}", f"{memory / 1e6:.0f}"])
+    for n_classes in (20, 200):
+        X, y = many_classes(n_classes)
+        taken = seconds(StructGAM("f1_macro").fit, X, y)
+        rows.append([f"{y.size:,}", X.shape[1], n_classes, f"{taken:.1f}", ""])
+    publish(PAGE, "scaling", ["rows", "columns", "classes", "seconds", "MB beyond X"], rows)
+
+
+def figure() -> None:
+    """Draw the model of the page's first example."""
+    from structperf.plot import ShapeDisplay
+
+    example: dict[str, Any] = {}
+    exec((DOCS / PAGE).read_text(encoding="utf-8").split("```python")[1].split("```")[0], example)
+    ShapeDisplay.from_estimator(example["model"]).figure_.savefig(DOCS / "img/shapes.png", dpi=90)
 
 
 def main() -> None:
+    parts = {part.__name__: part for part in (scores, bands, times, scaling, figure)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="business, small, times or scaling; default: all")
-    parser.add_argument("--cache", type=Path, help="a folder that keeps the rivals' test scores")
+    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}; by default all")
     args = parser.parse_args()
-    parts: dict[str, Callable[[], None]] = {
-        "business": partial(on_business_sets, args.cache),
-        "small": on_small_data,
-        "times": fit_times,
-        "scaling": scaling,
-    }
     if not set(args.parts) <= set(parts):
         parser.error(f"the parts are {', '.join(parts)}")
     warnings.simplefilter("ignore")

@@ -70,9 +70,9 @@ def catboost_scores(name: str, seed: int) -> Floats:
     return cached(f"catboost-{name}-{seed}", compute)
 
 
-def fit_catboost(X: pd.DataFrame, y: Array) -> Any:
+def fit_catboost(X: pd.DataFrame, y: Array, **keywords: Any) -> Any:
     from catboost import CatBoostClassifier
 
     X, text = as_numbers_and_text(X)
     model = CatBoostClassifier(thread_count=1, verbose=False, allow_writing_files=False)
-    return model.fit(X, y, cat_features=text)
+    return model.fit(X, y, cat_features=text, **keywords)

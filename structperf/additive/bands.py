@@ -9,6 +9,7 @@ by the ratio of the sandwich estimate to the model's.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from structperf.losses.target import Target
 # The joint covariance costs rows × functions², once for each output.
 _MAX_JOINT, _MAX_JOINT_OF_MANY_OUTPUTS, _MAX_ROWS = 256, 96, 1 << 13
 _MIN_EIGENVALUE = 0.5  # against the prior's 1
+# The smoothness is itself an estimate, so the bands allow for terms this much rougher.
+_PRIOR_FACTOR = 2.0
 _MIN_SUBJECTS = 200  # in a sample of the rows
 
 
@@ -69,6 +72,7 @@ class _Eigenfunctions:
     """A term's functions, with a prior variance of 1 and their curvature for each output."""
 
     def __init__(self, term: Component, sums: Floats) -> None:
+        term = replace(term, variances=_PRIOR_FACTOR * term.variances)
         self.values, rotation = term.eigenfunctions(sums.mean(axis=0))
         self.functions = term.basis.functions @ rotation
         h = np.array([term.basis.gathered(own) for own in sums])

@@ -98,7 +98,7 @@ class Bins:
         shared = slots[-2 if self.axis.edges is None else -1]  # by the rare levels
         levels = slots[n_ordered:shared]
         most = PAIR_SIDE // 4 if n_ordered else PAIR_SIDE - 2
-        levels = levels[np.argsort(-self.mass[levels].round(12), kind="stable")[:most]]
+        levels = levels[np.argsort(-self.counts[levels].round(9), kind="stable")[:most]]
         levels = np.append(np.sort(levels), slots[shared:])
         kept = spaced(self.rank, PAIR_SIDE - levels.size)
         merged = np.full(slots.size, kept.size + np.searchsorted(levels, shared))

@@ -46,6 +46,7 @@ class _Operand:
         self.value: Value = Column(bins.place)
         for code in bins.axis.special_values:
             self.value = where(equal(Column(bins.place), code), np.nan, self.value)
+        self.divisor = where(equal(self.value, 0.0), np.nan, self.value)
         points, mass = bins.points, bins.mass[: bins.rank.size] / bins.mass[: bins.rank.size].sum()
         low, self.median, high = points[
             np.searchsorted(np.cumsum(mass).round(9), [0.05, 0.5, 0.95])
@@ -54,7 +55,9 @@ class _Operand:
         self.mean = mass @ points
         self.positive_share = round(float(mass @ (points > 0)), 9)
         assert bins.axis.edges is not None
-        self.first_edge = float(bins.axis.edges[0])
+        # A ratio is monotone only where both parts are positive. These hold any row to that range.
+        self.non_negative = clipped(self.value, 0.0, np.inf)
+        self.positive = clipped(self.value, float(bins.axis.edges[0]), np.inf)
 
 
 def bins_name(bins: Bins, names: Sequence[str]) -> str:
@@ -83,29 +86,20 @@ def formulas(bins: Sequence[Bins], schema: Schema) -> Iterator[Formula]:
 
 def _ratio(a: _Operand, b: _Operand) -> Iterator[Formula]:
     """The denominator is the column that is more often positive, or else the larger one."""
-    above, below = a.value, where(equal(b.value, 0.0), np.nan, b.value)
-    if a.sign or b.sign:
-        # A ratio is monotone only where both are positive, so any row is held to that range.
-        if min(a.least, b.least) < 0:
-            return
-        above = clipped(a.value, 0.0, np.inf)
-        below = clipped(b.value, b.first_edge, np.inf)
-    yield Formula(above / below, (a.place, b.place), a.sign or -b.sign)
+    if not (sign := a.sign or -b.sign):
+        yield Formula(a.value / b.divisor, (a.place, b.place), 0)
+    elif min(a.least, b.least) >= 0:
+        yield Formula(a.non_negative / b.positive, (a.place, b.place), sign)
 
 
 def screening_codes(candidates: Sequence[Formula], columns: Columns, probes: Indices) -> Array:
     """Return each formula's slot in each row: a quantile of the rows ``probes``, or missing."""
     codes = np.empty((len(candidates), columns.n_rows), dtype=np.uint8)
-    read = Batch(columns)
-    for j in {j for formula in candidates for j in formula.places}:
-        read(Column(j))
-    marks = np.arange(1, SCREEN_BINS) / SCREEN_BINS
+    batch, marks = Batch(columns), np.arange(1, SCREEN_BINS) / SCREEN_BINS
     for line, formula in zip(codes, candidates, strict=True):
-        batch = Batch(columns)
-        batch.known.update(read.known)
-        values = batch(formula.value)
+        values = formula.value.evaluate(batch)  # which keeps the operands, but not the result
         probed = np.sort(values[probes])
         edges = probed[(marks * np.count_nonzero(~np.isnan(probed))).astype(np.intp)]
-        np.sum(values > edges[:, None], axis=0, dtype=np.uint8, out=line)
+        np.add.reduce((values > edges[:, None]).view(np.uint8), axis=0, out=line)
         line[np.isnan(values)] = SCREEN_BINS
     return codes

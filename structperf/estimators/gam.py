@@ -37,7 +37,12 @@ from structperf.model.terms import Term
 from structperf.penalties import Penalty
 from structperf.solvers.search import Solver
 from structperf.surrogates import Fit, Surrogate
+from structperf.surrogates.auto import Auto
 from structperf.training import Task
+
+# Shapes leave the log-loss little bias for the measure to remove, so held-out rows must show
+# clearly that more than a little of a refinement pays.
+_AUTO = Auto(share_scale=0.17)
 
 
 def categorical_mask(estimator: Estimator) -> Bools:
@@ -200,7 +205,7 @@ class StructGAM(Classifier):
         ``amount`` and ``cost`` are for a measure of money, ``sensitive_features`` for ``Parity``.
         ``qid`` is each row's period, such as its day, if a top-k measure has k rows in each.
         """
-        trainer = Trainer(self)
+        trainer = Trainer(self, surrogates=[_AUTO] if self.surrogate == "auto" else ())
         X, groups, time, qid = without_columns(X, groups, time, qid)
         X, y, *weighed, groups, time, qid, sensitive_features = persisted(
             X, y, sample_weight, amount, cost, groups, time, qid, sensitive_features

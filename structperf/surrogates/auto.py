@@ -29,6 +29,8 @@ class Auto(Surrogate):
     smooth: Refiner = field(default_factory=Smooth)
     # With this many rows for each feature the folds keep the refinement whole, so none is fitted.
     ample_rows: float = 30.0
+    # The share of the refinement that is expected to be worth keeping, before the folds are seen.
+    share_scale: float = math.inf
 
     has_start = True
 
@@ -48,7 +50,7 @@ class Auto(Surrogate):
         if ratio >= self.ample_rows or settings.monitor.spent:
             return found.finished(first_as_good(problem, [whole], start.w))
 
-        shrunk, offset = shrink(problem, settings, refiner, found)
+        shrunk, offset = shrink(problem, settings, refiner, found, self.share_scale)
         fit = found.fit
         fit.warning = fit.warning or out_of_budget(settings.monitor.spent, fit.gap, settings.tol)
         same = np.array_equal(shrunk, whole)

@@ -10,6 +10,7 @@ import dataclasses
 import math
 
 import numpy as np
+from scipy.special import softmax
 
 from structperf._typing import Floats
 from structperf.decisions.folds import make_folds
@@ -45,12 +46,17 @@ def n_fitted(problem: DataProblem, penalty: Penalty) -> float:
 
 
 def shrink(
-    problem: DataProblem, settings: Settings, refiner: Refiner, whole: Refinement
+    problem: DataProblem,
+    settings: Settings,
+    refiner: Refiner,
+    whole: Refinement,
+    prior_scale: float,
 ) -> tuple[Floats, float]:
     """Return a model between the start and the refinement, and a change to its intercept.
 
     Training rows are scored more confidently than new ones, the more so the more features there
-    are, so the change moves the threshold towards that of the held-out rows.
+    are, so the change moves the threshold towards that of the held-out rows. The share of the
+    refinement that is kept has a half-normal prior of that scale.
     """
     start = whole.start
     ratio = rows_per_feature(problem, start.penalty)
@@ -79,8 +85,8 @@ def shrink(
 
     held_out, base, change = Restricted(problem, held), base[held], change[held]
     wrong = np.array([_rows_wrong(held_out, base + share * change)[0] for share in _SHARES])
-    belief = np.exp(_EVIDENCE_OF_A_ROW * (wrong.min() - wrong))
-    share = belief @ _SHARES / belief.sum()
+    belief = softmax(-_EVIDENCE_OF_A_ROW * wrong - (_SHARES / prior_scale) ** 2 / 2)
+    share = belief @ _SHARES
     if not has_threshold(problem):
         # Averaging the folds' moves steadies an order; a threshold would be displaced by it.
         return start.penalty.project(start.w + share * np.mean(moves, axis=0)), 0.0
