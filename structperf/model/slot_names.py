@@ -12,8 +12,13 @@ from structperf.model.terms import Axis
 MISSING, OTHER = "(missing)", "(any other)"
 
 
-def slot_name(axis: Axis, schema: Schema, slot: int, last: int | None = None) -> str:
-    """Name one slot, or the bins from ``slot`` to ``last``: "above 30, up to 45"."""
+def slot_name(
+    axis: Axis, schema: Schema, slot: int, last: int | None = None, *, exact: bool = False
+) -> str:
+    """Name one slot, or the bins from ``slot`` to ``last``: "above 30, up to 45".
+
+    Unless ``exact``, edges have only the digits that tell them apart.
+    """
     if slot == axis.size - 1:
         return MISSING
     if axis.edges is None:
@@ -26,11 +31,22 @@ def slot_name(axis: Axis, schema: Schema, slot: int, last: int | None = None) ->
         return ("false", "true")[slot]
 
     def edge(at: int) -> str:
+        if exact:
+            return _in_full(float(edges[at]), kind)
         return written(edges[max(at - 1, 0) : at + 2].tolist(), kind, digits=6)[min(at, 1)]
 
     ends = [f"{'after' if kind == 'date' else 'above'} {edge(slot - 1)}"] if slot else []
     ends += [f"up to {edge(last)}"] if last < edges.size else []
     return ", ".join(ends) or "any value"
+
+
+def _in_full(edge: float, kind: str) -> str:
+    """Write an edge with all its digits, or a float32 with those that it was written in."""
+    if kind == "date":
+        return str(np.datetime64(int(edge // 1), "s")).removesuffix("T00:00:00").replace("T", " ")
+    is_single = abs(edge) < 2**24 and float(np.float32(edge)) == edge
+    short = float(str(np.float32(edge))) if is_single else edge
+    return written([min(short, edge)], digits=17)[0]
 
 
 def kind_of(axis: Axis, schema: Schema) -> str:

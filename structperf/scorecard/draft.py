@@ -16,7 +16,8 @@ from scipy.special import expit
 
 from structperf._typing import Floats
 from structperf.additive.design import shape_log_odds
-from structperf.decisions.limits import Limits
+from structperf.decisions.evidence import effective_sizes
+from structperf.decisions.limits import NO_LIMITS, Limits
 from structperf.losses.base import Measure
 from structperf.losses.target import Target
 from structperf.model.columns import Columns
@@ -27,7 +28,7 @@ from structperf.scorecard.goal import Goal
 from structperf.scorecard.likelihood import LogisticCard, LogLoss
 from structperf.scorecard.options import Options
 from structperf.scorecard.polishing import SMALL_CARD, polished
-from structperf.scorecard.rounding import rounded, with_required
+from structperf.scorecard.rounding import FINEST, rounded, with_required
 from structperf.solvers.block import Block
 from structperf.solvers.monitor import Monitor
 from structperf.solvers.problem import MemoryProblem
@@ -40,10 +41,11 @@ from structperf.training import task_for
 _MAX_COLUMNS = 100  # among which conditions are sought: the strongest, each on its own
 # What a condition must gain, in nats. Fitted to the labels, that is more than the best of all
 # candidates gains by chance, for which the logarithm of the number of columns is added.
-_PRICE_TAUGHT, _PRICE_DIRECT = 0.3, 4.0
+_PRICE_TAUGHT, _PRICE_DIRECT = 0.2, 4.0
 _CHOICE_PRICE_TAUGHT, _CHOICE_PRICE_DIRECT = 0.02, 0.5
-# For the measure, the labels have this say beside the teacher, who knows of no interactions.
-_SHARE_OF_LABELS = 0.3
+# For the measure the labels have a say beside the teacher, who knows of no interactions. It is up
+# to this share, of which half is reached at so many rows of the rarer class.
+_MAX_SHARE_OF_LABELS, _ROWS_FOR_HALF = 0.4, 400
 _SHARPNESS = 1.5  # of the log-odds at which a row's bearing on the measure is taken
 _LEAST_BEARING = 0.05
 _TOL, _MAX_ITER = 1e-2, 300  # of the surrogate, whose weights are then rounded
@@ -74,11 +76,16 @@ class Sample:
     """Rows that all have weight, in cells, with the teacher's log-odds."""
 
     def __init__(
-        self, columns: Columns, places: Sequence[int], target: Target, options: Options
+        self,
+        columns: Columns,
+        places: Sequence[int],
+        target: Target,
+        options: Options,
+        log_odds: Floats | None = None,
     ) -> None:
         self.target, self.weight = target, target.evidence
         self.labels = target.y.astype(np.float64)
-        self.log_odds = shape_log_odds(columns, target, places)
+        self.log_odds = shape_log_odds(columns, target, places) if log_odds is None else log_odds
         self.chances = expit(self.log_odds)
         cells = CellTable.of(columns, places, self.chances, self.weight, options.bins)
         if len(places) > _MAX_COLUMNS:
@@ -120,12 +127,15 @@ class Draft:
         """The card with whole points."""
         return self.whole(self.fit.card, self.fit.hessian)
 
-    def whole(self, card: Card, hessian: Floats, coarse: bool = True) -> Card:
+    def whole(self, card: Card, hessian: Floats, width: int | None = None) -> Card:
         """Return a card's values as whole points, with every required column."""
-        return with_required(rounded(self.loss.space, card, hessian, coarse), self.loss, self.fit)
+        return with_required(rounded(self.loss.space, card, hessian, width), self.loss, self.fit)
 
-    def goal(self, brief: Brief, share_of_labels: float = _SHARE_OF_LABELS) -> Goal:
-        """Return the measure on these rows."""
+    def goal(self, brief: Brief, share_of_labels: float | None = None) -> Goal:
+        """Return the measure on these rows, whose chances are mixed with their labels."""
+        if share_of_labels is None:
+            n = effective_sizes(self.sample.target).min()
+            share_of_labels = _MAX_SHARE_OF_LABELS * n / (n + _ROWS_FOR_HALF)
         chances = expit(self.log_odds)
         chances += share_of_labels * (self.sample.labels - chances)
         return Goal(brief.measure, self.sample.target, chances, brief.limits)
@@ -135,8 +145,6 @@ class Draft:
         space, goal, fits = self.loss.space, self.goal(brief), [self.fit]
         if not len(self.fit.card):
             return self.card
-        if brief.limits.needs_groups:  # whole points would be moved for the measure alone
-            return self.whole(self._trained(self.fit, goal, brief), self.fit.hessian, coarse=False)
 
         def value(card: Card) -> float:
             totals = card.scores(space.cells)
@@ -145,13 +153,17 @@ class Draft:
             slope, offset = goal.row_line(totals)
             return float(np.float32(goal.row_value(slope * totals + offset)))
 
+        # A gap between groups closes only where the points are fine enough.
+        width = FINEST * (3 if brief.limits.needs_groups else 1)
         is_small = len(self.fit.card) <= SMALL_CARD
         if (is_small or goal.credit is None) and (bearing := self._bearing(goal)) is not None:
             fits.append(replace(self.loss, weight=self.loss.weight * bearing).search(self.fit.card))
         found, derivatives = [self.card], self.loss.derivatives(self.fit.log_odds)
         for fit in (fit for fit in fits if len(fit.card)):
-            real = fit.card, self._trained(fit, goal, brief)
-            start = max((self.whole(card, fit.hessian, coarse=False) for card in real), key=value)
+            real = [fit.card]
+            if fit is self.fit or goal.credit is None:
+                real.append(self._trained(fit, goal, brief))
+            start = max((self.whole(card, fit.hessian, width) for card in real), key=value)
             found.append(polished(space, goal, start, *derivatives))
         best = max(found, key=value)
         return best.with_values(best.values / (np.gcd.reduce(best.values.astype(int)) or 1))
@@ -159,7 +171,9 @@ class Draft:
     def _bearing(self, goal: Goal) -> Floats | None:
         """Return how much each row's score bears on the smooth measure; on average 1."""
         rows, target = goal.expanded
-        if target.periods is not None or (objective := goal.measure.smooth(target)) is None:
+        if target.periods is not None or goal.limits.needs_groups:
+            return None
+        if (objective := goal.measure.smooth(target)) is None:
             return None
         units: Any = target.units
         scores = self.log_odds[rows] + np.log(units[1] / units[0])
@@ -173,7 +187,7 @@ class Draft:
     def _trained(self, fit: LogisticCard, goal: Goal, brief: Brief) -> Card:
         """Return a card's conditions with the values that the surrogate gives them."""
         card, space, measure = fit.card, self.loss.space, brief.measure
-        limits = Limits(brief.limits.constraints) if brief.limits.needs_groups else Limits()
+        limits = replace(brief.limits, confidence=None) if brief.limits.needs_groups else NO_LIMITS
         task, X = (
             task_for("binary", measure, True, limits, goal.target.periods is not None),
             card.indicators(space.cells),

@@ -94,7 +94,7 @@ class _Maker:
             sheet = recalibrated(sheet, goal, scores[rows]) if self.scale.pdo is None else sheet
         if brief.measure.needs_amount:
             scores = scores * sheet.calibration.slope + sheet.calibration.offset
-        return Trained(sheet, scores, None if limits else _cut(goal, scores[rows]))
+        return Trained(sheet, scores, _cut(goal, scores[rows]))
 
     def check_required(self, sheet: Sheet) -> None:
         used, options = {table.axis.column for table in sheet.tables}, self.brief.options
@@ -105,13 +105,19 @@ class _Maker:
             )
 
 
-def _cut(goal: Goal, scores: Floats) -> float:
+def _cut(goal: Goal, scores: Floats) -> float | None:
     """Return the best threshold. That of a measure of counts is set on the expected labels."""
     measure, target = goal.measure, goal.target
+    if goal.limits.needs_groups:
+        rows, cut = Scored.of(measure, target, scores), goal.with_parity(scores)[1]
+        if all(limit.holds(rows.counts(cut)) for limit in goal.limits.constraints):
+            return cut
+        return ThresholdSearch(measure, rows, STRUCTURAL, goal.limits).best()
+    if goal.limits:  # held-out rows set it
+        return None
     if isinstance(measure, ConfusionMeasure):
         scores, target = goal.by_total(scores)
     elif measure.kind == "labels" and not measure.needs_amount:
         return -goal.row_line(scores)[1]
-    return ThresholdSearch(
-        measure, Scored.of(measure, target, scores), STRUCTURAL, NO_LIMITS
-    ).best()
+    rows = Scored.of(measure, target, scores)
+    return ThresholdSearch(measure, rows, STRUCTURAL, NO_LIMITS).best()

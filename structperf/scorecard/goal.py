@@ -9,12 +9,16 @@ from typing import Any
 import numpy as np
 
 from structperf._typing import Floats, Indices
+from structperf.constraints import AtMost
 from structperf.decisions.calibrating import platt
-from structperf.decisions.limits import Limits, violation
+from structperf.decisions.cuts import Cuts, Scored
+from structperf.decisions.limits import Limits, named_constraints, violation
+from structperf.decisions.thresholds import STRUCTURAL, aim_of
 from structperf.losses.orders import OrderMeasure
 from structperf.losses.smooth.credit import Ranks
 from structperf.losses.table import ConfusionMeasure
 from structperf.losses.target import Target
+from structperf.metrics.threshold import threshold_at
 from structperf.scorecard.exact import Credit
 from structperf.solvers.block import Block
 from structperf.solvers.problem import MemoryProblem
@@ -22,8 +26,10 @@ from structperf.surrogates import Fit
 from structperf.training.periods import PeriodTask
 
 _TPR, _FPR = np.linspace(0, 1, 129), np.linspace(0, 1, 257) ** 4
-_PRICE_OF_VIOLATION = 10.0  # in the measure, of breaking a limit by 1
+# In the measure, for each 1 by which a limit is broken, or its margin for new rows is missed.
+_PRICE_OF_VIOLATION, _PRICE_OF_MARGIN = 10.0, 1.0
 _SHARP = 0.01  # the least softness of a smooth form's cut-offs
+_GRID_STEPS = 100  # of the cuts at which parity is tried
 _MAX_CUTS = 40  # that are tried for a measure which says nothing of its own
 
 
@@ -63,7 +69,7 @@ class Goal:
     def credit(self) -> Credit | None:
         """The measure as the kernel's table, if it depends only on the counts at each total."""
         measure, (n_pos, n_neg) = self.measure, (float(mass.sum()) for mass in self.masses)
-        if self.target.periods is not None:
+        if self.target.periods is not None or self.limits.needs_groups:
             return None
         tp, fp = np.meshgrid(_TPR * n_pos, _FPR * n_neg, indexing="ij")
         if isinstance(measure, ConfusionMeasure):
@@ -111,6 +117,30 @@ class Goal:
 
     def row_value(self, scores: Floats) -> float:
         """Return the measure of log-odds for money, and else of scores that flag above 0."""
+        if not self.limits.needs_groups:
+            return self._of_rows(scores)
+        of_order = self.measure.kind == "scores" and not self.measure.needs_amount
+        return self.with_parity(scores)[0] + (self._of_rows(scores) if of_order else 0.0)
+
+    def with_parity(self, scores: Floats) -> tuple[float, float]:
+        """Return the best value of any flags, less the price of broken limits, and their cut."""
+        rows, (n_pos, n_neg) = Scored.of(self.measure, self.target, scores), self.target.class_sizes
+        aim = aim_of(self.measure, STRUCTURAL, n_pos + n_neg, n_pos, self.limits.named)
+        own = named_constraints(aim.limits)
+        own += () if aim.share is None else (AtMost("selection_rate", min(aim.share, 1.0)),)
+        cuts = Cuts([rows], rows.n_groups)
+        counts = cuts.counts(tried := cuts.grid(_GRID_STEPS))
+        if rows.gain is None:
+            values = _signed(aim.goal, counts[:, 0].sum(axis=1).T)
+        else:
+            values = cuts.gains[tried] / (self.target.weight_or_ones @ rows.gain.clip(0) or 1.0)
+        values = values - _PRICE_OF_VIOLATION * violation((*self.limits.constraints, *own), counts)
+        for strictest in self.limits.aims[:1]:
+            values -= _PRICE_OF_MARGIN * violation(strictest, counts)
+        best = int(values.round(12).argmax())
+        return float(values[best]), threshold_at(cuts.scores, tried[best])
+
+    def _of_rows(self, scores: Floats) -> float:
         measure, (rows, target) = self.measure, self.expanded
         if target.periods is not None:
             block = Block(scores[rows, None], target.y, target.weight)
@@ -126,7 +156,7 @@ class Goal:
         """Return the slope and the offset that turn totals into the scores of ``row_value``."""
         if self.measure.needs_amount:
             return self.line(totals)
-        if self.measure.kind != "labels":
+        if self.measure.kind != "labels" or self.limits.needs_groups:
             return 1.0, 0.0
         marks = np.quantile(totals, np.linspace(0, 1, _MAX_CUTS), method="lower")
         cuts = np.unique(np.append(marks + 0.5, totals.min() - 0.5))
@@ -134,6 +164,9 @@ class Goal:
 
     def _of_flags(self, tp: Floats, fp: Floats, n_pos: float, n_neg: float) -> Floats:
         counts = np.maximum([tp, fp, n_pos - tp, n_neg - fp], 0)
-        values = self.measure.from_counts(*counts) * (1 if self.measure.greater_is_better else -1)
-        broken = violation(self.limits.pooled.constraints, counts.T[:, None, None])
-        return np.asarray(values - _PRICE_OF_VIOLATION * broken)
+        broken = violation(self.limits.constraints, counts.T[:, None, None])
+        return _signed(self.measure, counts) - _PRICE_OF_VIOLATION * broken
+
+
+def _signed(measure: Any, counts: Floats) -> Floats:
+    return np.asarray(measure.from_counts(*counts) * (1 if measure.greater_is_better else -1))

@@ -12,6 +12,7 @@ from structperf.scorecard.rounding import FINEST
 
 SMALL_CARD = 10  # conditions, up to which each may be exchanged for one on any column
 _MIN_GAIN = 0.1  # in rows of the rarer class, for which a move is made
+_MIN_SHARE = 1e-3  # the same as a share of the measure, where it is taken row by row
 _MAX_SWEEPS, _MAX_ROW_SWEEPS = 6, 2
 _NEAR = np.arange(-2, 3)
 
@@ -63,18 +64,21 @@ def _polished_by_rows(space: Space, goal: Goal, card: Card) -> Card:
     """Move single points, for a measure that needs more than the counts at each total."""
     X, weight = card.indicators(space.cells), goal.target.evidence
     slope, offset = goal.row_line(X @ card.values)
-    scores = slope * (X @ card.values) + offset
     # A move leaves the mean score as it is, among the rows that are in doubt.
     doubt = weight * (goal.chances * (1 - goal.chances) + 1e-6)
-    steps, value = slope * (X - doubt @ X / doubt.sum()), goal.row_value(scores)
+    means, first = doubt @ X / doubt.sum(), card.values
+
+    def value_of(points: Floats) -> float:
+        return goal.row_value(slope * (X @ points - means @ (points - first)) + offset)
+
+    value = value_of(first)
     for _ in range(_MAX_ROW_SWEEPS):
         before = value
-        for k, sign in np.ndindex(len(card), 2):
-            moved = card.with_values(card.values + (2 * sign - 1) * (np.arange(len(card)) == k))
-            if moved.values.all() and space.allows(moved):
-                found = goal.row_value(trial := scores + (2 * sign - 1) * steps[:, k])
-                if found > value + 1e-4 * abs(value):
-                    card, scores, value = moved, trial, found
+        for step in np.kron(np.eye(len(card)), [[1], [-1]]):
+            moved = card.with_values(card.values + step)
+            is_allowed = moved.values.all() and space.allows(moved)
+            if is_allowed and (found := value_of(moved.values)) > value + _MIN_SHARE * abs(value):
+                card, value = moved, found
         if value == before:
             break
     return card

@@ -20,15 +20,15 @@ def nearest(space: Space, card: Card, hessian: Floats) -> Card:
     return card.with_values(nearest_points(pool.candidates, pool.start, hessian, card.values))
 
 
-def rounded(space: Space, card: Card, hessian: Floats, coarse: bool = True) -> Card:
+def rounded(space: Space, card: Card, hessian: Floats, width: int | None = None) -> Card:
     """Return whole points on the scale that keeps most of the card's gain, given a free slope.
 
-    If ``coarse``, it is the smallest scale that keeps nearly all.
+    The widest column spans about ``width`` points, or by default as few as keep nearly all.
     """
     widest = max((np.ptp(card.table(j)) for j in np.unique(card.column)), default=0.0)
     if widest == 0:
         return Card()
-    bound = min(space.options.max_points or FINEST, FINEST)
+    coarse, bound = width is None, min(space.options.max_points or np.inf, width or FINEST)
     # Past the bound, the widest column is clipped, so that the others keep their differences.
     top = 2.4 * bound if bound == space.options.max_points else bound
     slope = hessian @ card.values

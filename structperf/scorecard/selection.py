@@ -8,7 +8,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from structperf._typing import Indices
+import numpy as np
+
+from structperf._typing import Floats, Indices
+from structperf.additive.design import shape_log_odds
 from structperf.decisions.evidence import effective_sizes
 from structperf.decisions.folds import make_folds, varies
 from structperf.losses.target import Target
@@ -19,8 +22,9 @@ from structperf.scorecard.draft import Brief, Draft, Sample
 from structperf.scorecard.likelihood import log_loss
 
 _N_FOLDS = 3
-_ROWS_HELD_OUT = 300  # of the rarer class; no more folds are fitted once so many have been tested
-_PRICE_OF_A_LINE = 0.25  # in nats on all rows, that the longer card must gain for each condition
+_ROWS_HELD_OUT = 500  # of the rarer class; no more folds are fitted once so many have been tested
+# In nats. Within this, the teacher has the benefit of the doubt, unless no condition is certain.
+_DOUBT = 2.0
 # A held-out row's label is averaged with its probability under the whole fit, to halve its noise.
 _SHARE_OF_LABELS = 0.5
 
@@ -43,6 +47,7 @@ class _Fold(NamedTuple):
     sample: Sample
     test: Indices
     cells: CellTable  # of the test rows
+    log_odds: Floats  # that the fold's teacher gives them
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,29 +80,36 @@ class Selection:
         # With time, the last fold is the most like the rows to come.
         for train, test in reversed(make_folds(_N_FOLDS, target, random_state=self.random_state)):
             if n_tested < _ROWS_HELD_OUT and varies(target.y, train) and varies(target.y, test):
-                part = self.columns.take(train)
-                sample = Sample(part, self.places, target.take(train), self.brief.options)
-                folds.append(_Fold(sample, test, sample.space.cells.read(self.columns.take(test))))
+                folds.append(self._fold(train, test))
                 n_tested += effective_sizes(target.take(test)).min() + 1e-6
         return folds
 
+    def _fold(self, train: Indices, test: Indices) -> _Fold:
+        columns, target, weight = self.columns, self.target, np.zeros(self.columns.n_rows)
+        weight[train] = target.weight_or_ones[train]
+        log_odds = shape_log_odds(columns, replace(target, weight=weight), self.places)
+        part = columns.take(train), self.places, target.take(train)
+        sample = Sample(*part, self.brief.options, log_odds[train])
+        return _Fold(sample, test, sample.space.cells.read(columns.take(test)), log_odds[test])
+
     def _favours_taught(self) -> bool:
-        """Say whether the teacher's longer card earns its lines, as where effects are smooth."""
+        """Say whether the effects are smooth or many, and not the few steps of the direct card.
+
+        The teacher stands in for its own card, as it differs more clearly from the other.
+        """
         sample = self.sample
-        if len(sample.taught.card) <= len(sample.direct.card):
+        if len(sample.taught.card) <= len(sample.direct.card) or not self._folds:
             return True
         gain = 0.0
-        for own, test, cells in self._folds:
-            labels, weight = sample.labels[test], sample.weight[test]
-            price = _PRICE_OF_A_LINE * weight.sum() / sample.weight.sum()
-            for sign, fit in ((1, own.direct.fit), (-1, own.taught.fit)):
-                loss = log_loss(labels, fit.card.scores(cells) + fit.intercept, weight)
-                gain += sign * (loss + price * len(fit.card))
-        return gain > 1e-6 or not self._folds
+        for own, test, cells, taught in self._folds:
+            labels, weight, fit = sample.labels[test], sample.weight[test], own.direct.fit
+            gain += log_loss(labels, fit.card.scores(cells) + fit.intercept, weight)
+            gain -= log_loss(labels, taught, weight)
+        return gain > (-_DOUBT if len(sample.direct.card) else _DOUBT / 2)
 
     def _favours_refined(self, recipe: Recipe) -> bool:
         whole, gain = recipe.draft(self.sample).goal(self.brief, _SHARE_OF_LABELS), 0.0
-        for own, test, cells in self._folds:
+        for own, test, cells, _ in self._folds:
             brief, draft = self.brief.for_part(own.target, self.target), recipe.draft(own)
             target = self.target.take(test)
             measure, chances = self.brief.for_part(target, self.target).measure, whole.chances[test]
