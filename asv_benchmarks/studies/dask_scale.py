@@ -1,6 +1,6 @@
 """Fits of 10⁷ × 50 rows on two Dask workers, against the same fits in memory on two threads.
 
-python -m asv_benchmarks.studies.dask_scale [--quick] [--rows N]
+python -m asv_benchmarks.studies.dask_scale [--quick] [--rows N] [--only linear|tables]
 
 Each side runs in a process of its own, one after the other; both need X's 4 GB. The client's
 process also holds the scheduler. Bytes are the pickled arguments and results of the calls to the
@@ -17,7 +17,10 @@ import resource
 import sys
 import time
 import warnings
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 from unittest import mock
 
@@ -26,9 +29,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from asv_benchmarks.studies.common import publish
-from structperf import StructSVC
+from structperf import StructGAM, StructScorecard, StructSVC
 
 CORES, COLUMNS, PARTITIONS = 2, 50, 10
+TABLE_MODELS = StructGAM, StructScorecard
 FITS = {
     "f1, default": {"loss": "f1"},
     "partial_auc, hinge": {"loss": "partial_auc", "surrogate": "hinge", "max_iter": 20},
@@ -46,13 +50,17 @@ def features(part: int, size: int) -> Any:
     return X
 
 
+def peak_bytes() -> int:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else 1024 * peak
+
+
 def timed_fit(options: dict[str, Any], X: Any, y: Any) -> dict[str, float]:
     warnings.filterwarnings("ignore", ".*max_iter")
     started = time.perf_counter()
     model = StructSVC(**options).fit(X, y)
     seconds = time.perf_counter() - started
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    peak *= 1 if sys.platform == "darwin" else 1024
+    peak = peak_bytes()
     return {"seconds": seconds, "objective": model.objective_, "calls": model.n_iter_, "peak": peak}
 
 
@@ -70,7 +78,9 @@ def load_package() -> None:
     importlib.import_module("structperf.estimators.svc")
 
 
-def on_workers(size: int) -> list[dict[str, float]]:
+@contextmanager
+def on_cluster(make: Any, size: int) -> Iterator[tuple[Any, Any]]:
+    """Start the workers, and yield X and y, which they hold."""
     import dask
     import dask.array as da
     from distributed import Client, LocalCluster, wait
@@ -79,15 +89,66 @@ def on_workers(size: int) -> list[dict[str, float]]:
         parts = (dask.delayed(make)(part, size) for part in range(PARTITIONS))
         return da.concatenate([da.from_delayed(part, shape, dtype) for part in parts])
 
-    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
+    # Dask spills from 60% of the limit, and a worker holds half of X.
+    limit = 10**9 + 8 * COLUMNS * PARTITIONS * size
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": limit}
     with (
-        LocalCluster(n_workers=CORES, threads_per_worker=1, **local) as cluster,
+        LocalCluster(n_workers=CORES, threads_per_worker=1, protocol="tcp", **local) as cluster,
         Client(cluster) as client,
     ):
-        X, y = dask.persist(array(features, (size, COLUMNS), float), array(labels, (size,), bool))
+        X, y = dask.persist(array(make, (size, COLUMNS), float), array(labels, (size,), bool))
         wait([X, y])
         client.run(load_package)
+        yield X, y
+
+
+def on_workers(size: int) -> list[dict[str, float]]:
+    with on_cluster(features, size) as (X, y):
         return [counted_fit(options, X, y) for options in FITS.values()]
+
+
+def curved(part: int, size: int) -> Any:
+    """Return rows whose positives are shifted in some columns, and spread out in others."""
+    X, positive = (
+        np.random.default_rng([1, part]).standard_normal((size, COLUMNS)),
+        labels(part, size),
+    )
+    X[positive, :5] += 0.4
+    X[positive, 5:10] *= 1.4
+    return X
+
+
+def table_fits(size: int, is_lazy: bool) -> list[tuple[float, float]]:
+    """Return each model's score on new rows, and the process's peak by the end of the fits."""
+    with ExitStack() as stack:
+        if is_lazy:
+            X, y = stack.enter_context(on_cluster(curved, size))
+        else:
+            X, y = (
+                np.concatenate([f(p, size) for p in range(PARTITIONS)]) for f in (curved, labels)
+            )
+        models = [kind("partial_auc").fit(X, y) for kind in TABLE_MODELS]
+    peak, test = peak_bytes(), (curved(PARTITIONS, 200_000), labels(PARTITIONS, 200_000))
+    return [(model.score(*test), peak) for model in models]
+
+
+def tables(sizes: list[int], quick: bool) -> None:
+    rows = []
+    for size in sizes:
+        local, spread = (apart(partial(table_fits, is_lazy=lazy), size) for lazy in (False, True))
+        n = size * PARTITIONS
+        for kind, (here, _), (there, peak) in zip(TABLE_MODELS, local, spread, strict=True):
+            sizes_in_mb = (f"{value / 1e6:.0f}" for value in (8 * COLUMNS * n, peak))
+            rows.append([kind.__name__, f"{n:,}", f"{here:.4f}", f"{there:.4f}", *sizes_in_mb])
+    header = ["Model", "Rows", "In memory", "On Dask", "X, MB", "Client's peak, MB"]
+    report("tables", header, rows, quick)
+
+
+def report(name: str, header: list[str], rows: list[list[str]], quick: bool) -> None:
+    if quick:
+        print("\n".join("\t".join(row) for row in [header, *rows]))
+    else:
+        publish("large-data.md", name, header, rows)
 
 
 def n_bytes(value: Any) -> int:
@@ -125,7 +186,7 @@ def counted_fit(options: dict[str, Any], X: Any, y: Any) -> dict[str, float]:
     return {**result, "sent": sent, "received": received, "trips": trips}
 
 
-def apart(function: Any, size: int) -> list[dict[str, float]]:
+def apart(function: Any, size: int) -> list[Any]:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, size).result()
 
@@ -134,7 +195,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a small run that writes nothing")
     parser.add_argument("--rows", type=int, help="default: 10,000,000, or 50,000 with --quick")
+    parser.add_argument("--only", choices=["linear", "tables"])
     args = parser.parse_args()
+    if args.only != "linear":
+        tables([15_000] if args.quick else [25_000, 100_000], args.quick)
+    if args.only == "tables":
+        return
     size = (args.rows or (50_000 if args.quick else 10_000_000)) // PARTITIONS
     local, spread = apart(in_memory, size), apart(on_workers, size)
     x_bytes = 8 * COLUMNS * PARTITIONS * size
@@ -155,7 +221,7 @@ def main() -> None:
         per_row = (there["sent"] + there["received"]) / (PARTITIONS * size)
         counts = (f"{there[key]:,.0f}" for key in ("sent", "received"))
         wire.append([name, f"{there['trips']:.1f}", *counts, f"{per_row:.2g}"])
-    tables = {
+    found = {
         "dask": (
             ["Fit", "Iterations, memory / Dask", "Memory, s", "Dask, s", "Ratio"],
             ["Objectives differ by", "Client's peak so far"],
@@ -163,11 +229,8 @@ def main() -> None:
         ),
         "traffic": (["Fit", "Round trips"], ["Bytes out", "Bytes in", "Bytes a row"], wire),
     }
-    for name, (first, rest, rows) in tables.items():
-        if args.quick:
-            print("\n".join("\t".join(row) for row in [first + rest, *rows]))
-        else:
-            publish("large-data.md", name, first + rest, rows)
+    for name, (first, rest, rows) in found.items():
+        report(name, first + rest, rows, args.quick)
 
 
 if __name__ == "__main__":
