@@ -14,6 +14,7 @@ import pytest
 from scipy import sparse
 from sqlglot import exp
 
+from structperf.adapters import as_model
 from structperf.export import to_onnx, to_sql
 
 DUCKDB = duckdb.connect(config={"threads": 1})
@@ -132,7 +133,7 @@ def assert_agrees(model, X, rows=None, probability=None, **metadata):
     rows = (X if rows is None else rows).assign(**metadata)
     labels = model.predict(X, **metadata)
     labels = labels.toarray() if sparse.issparse(labels) else labels
-    ranks = getattr(model, "ranks", not hasattr(model, "classes_"))
+    ranks = as_model(model).labels is None
     scores = labels if ranks else model.decision_function(X, **metadata)
     if probability is None:
         probability = hasattr(model, "predict_proba") and not ranks

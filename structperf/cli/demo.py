@@ -17,7 +17,7 @@ from structperf.workflows.report import report
 
 _CARD: dict[str, Any] = {"max_conditions": 4, "max_points": 5}
 _MODELS = {
-    "scorecard": "StructScorecard, as above",
+    "scorecard": "StructScorecard, 4 conditions",
     "additive": "StructGAM, a curve a column",
     "boosting": "gradient boosting, 100 trees",
 }

@@ -155,7 +155,7 @@ def test_a_file_of_format_1_is_exported_and_explained(name, capsys):
 def test_a_missing_extra_is_named(fitted, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "sqlglot", None)
     assert main(["export", fitted("linear")]) == 1
-    assert "pip install 'structperf[sql]'" in capsys.readouterr().err
+    assert "pip install '.[sql]'" in capsys.readouterr().err
 
 
 def explained(capsys, *arguments):
@@ -256,7 +256,7 @@ def test_the_summary_is_short_and_a_term_can_be_seen_in_full(tmp_path, capsys):
 def test_the_terms_are_plotted(fitted, tmp_path, capsys):
     explained(capsys, fitted("plug-in classes"), "--plot", tmp_path / "terms.svg", "--class", "low")
     picture = (tmp_path / "terms.svg").read_text(encoding="utf-8")
-    assert "<!-- adds to the score of low -->" in picture and "<!-- zürich -->" in picture
+    assert "<!-- adds to the score of low -->" in picture and "<!-- Zürich -->" in picture
 
 
 def test_each_label_of_a_plug_in_rule_has_its_own_column(tmp_path, capsys):

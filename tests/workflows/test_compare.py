@@ -22,6 +22,7 @@ from structperf import (
     PlugInClassifier,
     StructGAM,
     StructRanker,
+    StructScorecard,
     StructSVC,
     compare,
     metrics,
@@ -44,6 +45,7 @@ def test_scores_equal_cross_val_score_with_scaling_inside_the_folds():
         "plug-in": PlugInClassifier(random_state=0),
         "weighted": ERMClassifier(),
         "additive": StructGAM("f1", random_state=0),
+        "scorecard": StructScorecard("f1", random_state=0),
         "boosting": PlugInClassifier(trees, cv=3, random_state=0),
     }
     folds = StratifiedKFold(3, shuffle=True, random_state=0)
@@ -139,10 +141,10 @@ def test_money_and_weights_reach_the_fit_and_the_score(loss):
 def test_a_raw_table_needs_no_preprocessor_and_a_wide_one_skips_the_slow_methods():
     raw = pd.DataFrame({"word": np.where(y, "a", "b"), "x": np.where(X[:, 0] > 0, np.nan, 1.0)})
     table = compare(raw, y, "auc", cv=2, n_resamples=5, options=FEW_TREES)
-    assert table.score.tolist() == [1] * 6
+    assert table.score.tolist() == [1] * 7
     wide = sparse.hstack([X, sparse.csr_array((240, 2000))])
     table = compare(wide, y, "auc", cv=2, n_resamples=5)
-    assert (len(table), table.attrs["left_out"]) == (4, ["additive", "boosting"])
+    assert (len(table), table.attrs["left_out"]) == (4, ["additive", "boosting", "scorecard"])
 
 
 @pytest.mark.parametrize(
