@@ -13,6 +13,7 @@ from matplotlib.ticker import PercentFormatter
 
 from structperf import plot
 from structperf._typing import Floats
+from structperf.decisions.rules import Threshold
 from structperf.losses.curve import count_curve
 from structperf.plot import base, operating
 from structperf.workflows.report.page import Picture, percent
@@ -78,14 +79,18 @@ def confusion(review: Review) -> Picture:
 
 
 def _cut_probability(review: Review) -> float:
-    """Return the probability above which as many rows lie as the model flags."""
-    flagged, weight = np.asarray(review.rows.decided) * 1.0, review.whole.weight
-    share = review.whole.mean(flagged).value[0]
-    if review.probabilities is None or share in (0, 1):
+    """Return the probability at the cut or, if it has many, that above which as many rows lie."""
+    rule, p = review.model.rule, review.probabilities
+    if p is None or not isinstance(rule, Threshold):
         return math.nan
-    return float(
-        np.quantile(review.probabilities, 1 - share, weights=weight, method="inverted_cdf")
-    )
+    if not rule.needs:
+        cut = np.full((1, 1), rule.cut)
+        found = float((cut if rule.probabilities else review.model.probabilities(cut))[0, 0])
+    else:
+        share = review.whole.mean(np.asarray(review.rows.decided) * 1.0).value[0]
+        weight = review.whole.weight
+        found = float(np.quantile(p, max(1 - share, 0), weights=weight, method="inverted_cdf"))
+    return found if 0 < found < 1 else math.nan
 
 
 def calibration(review: Review, slices: Slices, p: Floats, y: Floats, what: str) -> Picture:
