@@ -23,8 +23,10 @@ _DECIMAL = f"{_DIGITS}([eE][-+][0-9][0-9]?)?"
 _NUMBER = f"{_DIGITS}([eE][-+]?[0-9]+)?"
 _DAY = "^[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}"
 _OFFSET = ":[0-9.]+ ?(Z|[-+][0-9:]+)$"
-_SCALE = "POWER(1e1, CASE WHEN ABS({0}) BETWEEN 1e-15 AND 1e3 "
+_SCALE = (
+    "POWER(1e1, CASE WHEN ABS({0}) BETWEEN 1e-15 AND 1e3 "
     "THEN 3 - FLOOR(LOG10(ABS({0}))) ELSE 0 END)"
+)
 
 # An operand is bracketed where its template has it as {0:b}.
 _STANDARD = {

@@ -50,7 +50,9 @@ def test_the_printed_card_is_the_model(card):
     assert np.array_equal(risks.decision, card.predict(ODD))
     assert risks.risk.to_numpy() == pytest.approx(card.predict_proba(ODD)[:, 1])
     assert table.points @ table.rows == card.points(X).sum()
-    assert (table.rows * table.rate).groupby(table.column).sum().to_numpy() == pytest.approx(Y.sum())
+    assert (table.rows * table.rate).groupby(table.column).sum().to_numpy() == pytest.approx(
+        Y.sum()
+    )
     assert pd.read_csv(io.StringIO(card.to_csv())).points.equals(table.points)
 
 
