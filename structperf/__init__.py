@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from structperf.workflows.report import report
     from structperf.workflows.revise import revise, term_table
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "CalibratedRanker",

@@ -92,7 +92,7 @@ def _check_smooth_form(measure: Measure) -> None:
             case = f"\n  y = {y.tolist()}\n  scores = {scores.tolist()}"
             raise AssertionError(f"{measure.name}: {problem}{case}")
 
-    def exact(scores: Floats) -> float:
+    def exact(scores: Array) -> float:
         if measure.kind == "labels":
             scores = scores.argmax(axis=1) if scores.ndim > y.ndim else scores > 0
         return score(measure, y, scores, **money)

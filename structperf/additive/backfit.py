@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from structperf._typing import Floats, Indices
+from structperf._typing import Array, Floats, Indices
 from structperf.additive.bases import FAMILIES, STEPS, Basis, Newton
 from structperf.additive.bins import Bins
 from structperf.additive.likelihood import Likelihood
@@ -62,7 +62,7 @@ class Component:
         """Return its values, of shape (the kernel's cells, outputs)."""
         return self.basis.table(self.weights.T)
 
-    def eigenfunctions(self, h: Floats) -> tuple[Floats, Floats]:
+    def eigenfunctions(self, h: Array) -> tuple[Floats, Floats]:
         """Return the Hessian's eigenvalues against the prior, ascending, and its eigenvectors.
 
         As weights of the functions, these are independent with variance 1 under the prior.

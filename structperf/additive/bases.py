@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from structperf._typing import Bools, Floats, Indices, Matrix
+from structperf._typing import Array, Bools, Floats, Indices, Matrix
 from structperf.additive.bins import Bins, spaced, unit, with_neighbours
 from structperf.additive.lookups import PAIR_SIDE
 
@@ -93,7 +93,7 @@ class Basis:
         """Return the weighted sum of the functions in each of the kernel's cells."""
         return np.asarray((self.functions @ weights)[self.cells])
 
-    def gathered(self, sums: Floats) -> Floats:
+    def gathered(self, sums: Floats) -> Array:
         """Return sums in the kernel's cells as sums in the rows of ``functions``."""
         return np.bincount(self.cells, sums, self.functions.shape[0])
 
@@ -161,7 +161,7 @@ def shape_basis(bins: Bins) -> Basis:
     return Basis((bins,), functions, cells, family, (family <= STEPS) & bool(sign))
 
 
-def _credibility(some: Floats, counts: Floats) -> Floats:
+def _credibility(some: Array, counts: Array) -> Floats:
     """Return the factor on a contrast between ``some`` rows and the others, which is near 1.
 
     It is small if either side is a handful, as such rows often share one cause that will not recur.
@@ -171,7 +171,7 @@ def _credibility(some: Floats, counts: Floats) -> Floats:
     return np.asarray(fewer / np.hypot(fewer, min(_HANDFUL, _HANDFUL_SHARE * total)))
 
 
-def _damped(functions: Floats, counts: Floats) -> Floats:
+def _damped(functions: Floats, counts: Array) -> Floats:
     """Return functions of the ordered slots with each step multiplied by its credibility.
 
     Each value becomes a weighted mean of the old ones, and a monotone function stays so.

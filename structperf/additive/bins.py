@@ -182,10 +182,10 @@ def _levels(field: Field, values: Codes, weights: RowWeights) -> Array:
 def _bins(place: int, axis: Axis, values: Column, weights: RowWeights, *ordered: Any) -> Bins:
     slots = axis.locate(values)
     mass, counts = (np.bincount(slots, weight, axis.size) for weight in weights[:2])
-    return Bins(place, axis, mass / mass.sum(), counts, *ordered)
+    return Bins(place, axis, mass / mass.sum(), counts.astype(float), *ordered)
 
 
-def _rank(distinct: Floats, mass: Floats) -> Floats:
+def _rank(distinct: Floats, mass: Array) -> Floats:
     far = distinct.size // 1000  # values at each end that may be outliers
     return unit(
         _BY_ROWS * unit(np.cumsum(mass) - mass / 2)
@@ -194,7 +194,7 @@ def _rank(distinct: Floats, mass: Floats) -> Floats:
     )
 
 
-def _spikes(counts: Floats) -> Bools:
+def _spikes(counts: Array) -> Bools:
     """Mark values with far more rows than their neighbours, or all common ones if they are few."""
     counts = counts.round(9)
     spikes = counts >= _ROWS_OF_A_SPIKE

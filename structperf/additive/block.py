@@ -130,7 +130,7 @@ class _Scaled:
             means = basis.totals(h) / h.sum()
             self.diagonal = h.sum() * means * (1 - means) * term.prior
             self.dof = float(np.sum(self.diagonal / (1 + self.diagonal)))
-            self.basis = replace(basis, functions=basis.functions * scale)
+            self.basis: Basis = replace(basis, functions=basis.functions * scale)
             self.weights, self.means = term.weights / scale, means * scale
             return
         hessian, means = basis.hessian(h)

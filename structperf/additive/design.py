@@ -67,8 +67,8 @@ class Design:
         """Bin the columns, and choose the terms, their smoothness and the bins that they need."""
         whole, places = Likelihood.of(target), range(len(columns))
         sample = whole.sample(_ROWS_FOR_STRUCTURE)
-        model, *sampled = _shapes(columns, target, sample, options.signs, places, n_threads)
-        model = find_terms(model, *sampled, options)
+        model, rows, weights = _shapes(columns, target, sample, options.signs, places, n_threads)
+        model = find_terms(model, rows, weights, options)
         if sample.size < columns.n_rows:
             model = model.on(BinnedRows.of(columns, model.bins, n_threads), whole)
             if sample.size < np.count_nonzero(whole.weight):

@@ -157,7 +157,7 @@ def _revise(parser: ArgumentParser) -> None:
     summary = "the edited CSV; a term that it lacks is dropped"
     add("--terms", type=files.Input, metavar="FILE", help=summary)
     add("--terms-encoding", type=values.encoding, metavar="NAME", help="default: utf-8")
-    add("--drop", **COLUMNS | {"metavar": "TERM"}, help="leave a term out; repeatable")
+    add("--drop", action="append", default=[], metavar="TERM", help="leave a term out; repeatable")
     add("--reason", metavar="TEXT", help="why, for the model's record")
     arguments.add_prior(parser)
     parser.add_argument("--target", **COLUMNS, help="the true labels, if not named as in training")

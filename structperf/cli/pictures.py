@@ -68,8 +68,8 @@ def evaluation(
         return figure
     if measure.graded or measure.kind == "probabilities":
         measure = measure_of(model)
-    beside = {key: rows.keywords.get(key) for key in ("amount", "cost") if measure.needs_amount}
-    beside[GROUP] = rows.keywords.get(GROUP)
+    needed = ("amount", "cost", GROUP) if measure.needs_amount else (GROUP,)
+    beside: dict[str, Any] = {key: rows.keywords.get(key) for key in needed}
     limits = [c for c in limits if beside[GROUP] is not None or not c.needs_groups]
     shared: dict[str, Any] = weight | {"measure": measure, "constraints": limits}
     figure, scored = _figure(11.5, 8.6), (y > 0, rows.scores)
@@ -86,7 +86,7 @@ def evaluation(
     if measure.kind == "probabilities":
         del shared["measure"]
     at = None if np.ndim(cut) else float(cut)
-    plot.ThresholdDisplay.from_predictions(*scored, threshold=at, ax=cuts, **shared, **beside)
+    plot.ThresholdDisplay.from_predictions(*scored, threshold=at, ax=cuts, **(shared | beside))
     return figure
 
 
@@ -129,6 +129,7 @@ def threshold(found: Cut) -> Figure:
     from structperf.plot import ThresholdDisplay
 
     figure, rows = _figure(7, 4.8), found.rows
+    beside: dict[str, Any] = {k: v for k, v in rows.keywords.items() if k not in ("groups", "time")}
     ThresholdDisplay.from_predictions(
         rows.y,
         rows.scores,
@@ -136,7 +137,7 @@ def threshold(found: Cut) -> Figure:
         threshold=found.thresholds[None],
         constraints=[check.constraint for check in found.checks],
         ax=figure.subplots(),
-        **{key: column for key, column in rows.keywords.items() if key not in ("groups", "time")},
+        **beside,
     )
     return figure
 

@@ -53,7 +53,8 @@ def _text(cells: DuckDBPyRelation, header: bool) -> Iterator[str]:
 def _as_csv(rows: DuckDBPyRelation) -> DuckDBPyRelation:
     """Quote the cells and the names, since DuckDB would leave semicolons and formulas bare."""
     names = [_csv_cell("'{}'".format(name.replace("'", "''"))) for name in rows.columns]
-    (header,) = rows.query("result", f"SELECT {', '.join(names)}").fetchall()
+    quoted: Any = rows.query("result", f"SELECT {', '.join(names)}")
+    (header,) = quoted.fetchall()
     cells = [
         (f"#{at}" if kind.id.removeprefix("u") in _NUMBERS else _csv_cell(f"#{at}::VARCHAR"))
         + ' AS "{}"'.format(name.replace('"', '""'))

@@ -38,14 +38,12 @@ def run(args: Namespace) -> None:
         model = revised(edits, columns, rows, args.prior, args.reason or "", output.note)
     save(model if model.layout is None else FileModel(model, None), args.output)
 
-    revision, held_out = (
-        model.provenance.revisions[-1],
-        list(map(asdict, model.provenance.held_out)),
-    )
+    revision = model.provenance.revisions[-1]
+    held_out = list(map(asdict, model.provenance.held_out))
     if args.json:
         return output.print_json(asdict(revision) | {"limits": held_out})
     print(output.printable(revision))
-    output.print_held_out(held_out, "on new rows")
+    output.print_held_out(held_out)
     output.note(f"saved {args.output}")
 
 

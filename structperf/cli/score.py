@@ -22,7 +22,7 @@ _OF_TABLES = (
 def run(args: Namespace) -> None:
     bootstrap = arguments.bootstrap_of(args)
     if args.qrels:
-        given = {key: vars(args)[key] is not None for key in ("header", "quoting")}
+        given: dict[str, Any] = {key: vars(args)[key] is not None for key in ("header", "quoting")}
         given |= arguments.given(args, *_OF_TABLES) | arguments.roles_of(args)
         refuse_unused(given, "is for a table, not for --qrels and a run")
         measure, runs = run_measure(args.loss, **args.param), [args.data, *args.run]

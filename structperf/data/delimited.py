@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ class _Records:
         self._lines, self._first, self._size = iter(lines), "", 0
         self._limit, self.line_num = csv.field_size_limit(), 0
         self._spaced = re.compile(f'(^|{re.escape(separator)}) +"' if quoting else "(?!)")
-        how = csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
+        how: Any = csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
         self._readers = [
             csv.reader(self._feed(), delimiter=separator, quoting=how, skipinitialspace=skips)
             for skips in (False, True)

@@ -112,10 +112,13 @@ class Encoding:
     @classmethod
     def joined(cls, parts: Sequence[Encoding]) -> Encoding:
         """Return the encoding of a table from those of its columns, fitted one by one."""
+        fill, mean, scale = np.hstack([[part.fill, part.mean, part.scale] for part in parts])
         return cls(
             Schema([part.schema.fields[0] for part in parts], named=True),
             np.flatnonzero([part.numbers.size for part in parts]),
-            *np.hstack([[part.fill, part.mean, part.scale] for part in parts]),
+            fill,
+            mean,
+            scale,
             tuple(replace(x, place=j) for j, part in enumerate(parts) for x in part.one_hots),
             tuple((j, words) for j, part in enumerate(parts) for _, words in part.texts),
         )

@@ -29,7 +29,7 @@ class JsonLinesTable(Table):
     def __init__(self, source: Source) -> None:
         self.source = source
         found: dict[tuple[str, type], None] = {}
-        too_long = set()
+        too_long: set[str] = set()
         for row in self._rows():
             found.update(dict.fromkeys(zip(row, map(type, row.values()), strict=True)))
             too_long.update(k for k, v in row.items() if type(v) is int and v.bit_length() > 63)

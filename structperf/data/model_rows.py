@@ -37,7 +37,7 @@ def read_memory(model: Model, data: Matrix, roles: Mapping[str, str], used: Any)
         X, base = sparse.csr_matrix(data, dtype=np.float64), layout.index_base
         shape = X.shape[0], X.shape[1] + base
         X = sparse.csr_matrix((X.data, X.indices + base, X.indptr), shape, copy=True)
-        if n_beyond := np.count_nonzero(X.indices >= len(schema)):
+        if n_beyond := int(np.count_nonzero(X.indices >= len(schema))):
             warn(f"ignored {count(n_beyond, 'value')} of features above {len(schema) - 1}")
         X.resize(shape[0], len(schema))
         return Chunk(Columns(schema, shape[0], {}, X), {}, {})

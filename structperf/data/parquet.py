@@ -92,7 +92,7 @@ class ParquetTable(Table):
         self.bookkeeping |= dict.fromkeys(index, "the index of a frame")
         # Parquet has no type for a duration, so pandas stores a count of its unit.
         stored = {c.get("field_name"): c.get("numpy_type") for c in described.get("columns", [])}
-        self._per_second = [_PER_SECOND.get(stored.get(name), 1) for name in columns]
+        self._per_second = [_PER_SECOND.get(stored.get(name, ""), 1) for name in columns]
 
     def head(self, places: Mapping[str, int]) -> dict[str, Cells]:
         selections = {

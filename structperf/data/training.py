@@ -59,8 +59,9 @@ class Typing:
             if not isinstance(column, Codes):
                 finite(column, kept[j].name)
         columns = Columns(Schema(kept, named=True), len(next(iter(raw.values()))), values)
-        for remark in kept and [*row_numbers(columns), *column_advice(columns, self.has_time)]:
-            report(remark)
+        if kept:
+            for remark in [*row_numbers(columns), *column_advice(columns, self.has_time)]:
+                report(remark)
         return columns
 
 

@@ -173,7 +173,7 @@ class TablePreprocessor(TransformerMixin, BaseEstimator):
         if not encoding.places.size:
             raise ValueError("no column is left to learn from")
         self.encoding_, self.n_features_in_ = encoding, len(encoding.schema)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if encoding.schema.named:
             self.feature_names_in_ = np.array(encoding.schema.names, dtype=object)
         auto = self.sparse_output == "auto"

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.optimize import isotonic_regression, minimize
 from scipy.special import log_softmax
 
-from structperf._typing import Bools, Floats
+from structperf._typing import Bools, Floats, Matrix
 from structperf.decisions.calibration import Calibration, against_rest, softmax
 from structperf.decisions.evidence import effective_sizes, with_evidence
 from structperf.losses.target import Target
@@ -26,8 +26,8 @@ def platt(target: Target, scores: Floats) -> Calibration:
     Of K classes, each is fitted against the rest.
     """
     target, scores = with_evidence(target), scores.reshape(len(scores), -1)
-    y, exclusive = target.y, target.y.ndim == 1 and scores.shape[1] > 1
-    y = sparse.csc_array(y) if y.ndim == 2 else y
+    exclusive = target.y.ndim == 1 and scores.shape[1] > 1
+    y: Matrix = sparse.csc_array(target.y) if target.y.ndim == 2 else target.y
     lines = []
     for j, column in enumerate((against_rest(scores) if exclusive else scores).T):
         on = y[:, [j]].toarray().ravel() > 0 if y.ndim == 2 else y == (j if exclusive else 1)

@@ -59,9 +59,8 @@ class Calibration:
         numbers = (self.slope, self.offset, self.knots, self.levels, self.odds_factor, self.floor)
         if not all(part is None or np.isfinite(part).all() for part in numbers):
             raise ValueError("a calibration needs finite numbers")
-        if self.link == "interpolated" and not (
-            np.ndim(self.knots) == 1 and np.shape(self.knots) == np.shape(self.levels)
-        ):
+        knots, levels = np.asarray(self.knots), np.asarray(self.levels)
+        if self.link == "interpolated" and not (knots.ndim == 1 and knots.shape == levels.shape):
             raise ValueError("an interpolated calibration needs one level for each knot")
 
     def __call__(self, scores: Floats) -> Floats:

@@ -58,7 +58,7 @@ class Scored:
 
     def of_group(self, code: int) -> Scored:
         """Return the rows of one sensitive group."""
-        return self[self.group == code]
+        return self[np.asarray(self.group) == code]
 
     def flagged(self, threshold: float | Floats) -> Bools:
         """Return the rows above a threshold, or above that of their group."""

@@ -153,9 +153,8 @@ def _from_splitter(cv: Any, target: Target, X: Matrix) -> list[Split]:
 
 def _consecutive(strata: Indices, n_folds: int, random_state: Any) -> Indices:
     """Return the folds of scikit-learn's ``StratifiedKFold``, shuffled if there is a seed."""
-    rng = (
-        np.random.RandomState(random_state) if isinstance(random_state, Integral) else random_state
-    )
+    is_seed = isinstance(random_state, Integral)
+    rng = np.random.RandomState(random_state) if is_seed else random_state
     folds, start = np.empty(strata.size, dtype=np.intp), 0
     for stratum in strata[np.sort(np.unique(strata, return_index=True)[1])]:
         rows = np.flatnonzero(strata == stratum)

@@ -76,7 +76,7 @@ class Limits:
     min_recall: InitVar[float | None] = None
     min_precision: InitVar[float | None] = None
 
-    def __post_init__(self, *levels: Any) -> None:  # type: ignore[override]
+    def __post_init__(self, *levels: Any) -> None:
         named = named_constraints(check_limits(*levels))
         vars(self).update(constraints=as_constraints(self.constraints) + named)
         if self.confidence is not None:

@@ -106,8 +106,8 @@ class Estimator(BaseEstimator):
         """Set parameters. Those of the measure go by names such as ``loss__beta``."""
         names = [name for name in params if name.startswith("loss__") and hasattr(self, "loss")]
         if inner := {name.removeprefix("loss__"): params.pop(name) for name in names}:
-            params["loss"] = with_params(params.get("loss", self.loss), **inner)
-        return super().set_params(**params)  # type: ignore[no-any-return]
+            params["loss"] = with_params(params.get("loss") or self.loss, **inner)
+        return super().set_params(**params)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "model_" in vars(self)
@@ -145,10 +145,10 @@ class Estimator(BaseEstimator):
     def _keep(self, model: Model, **facts: Any) -> Self:
         """Replace the fitted state. Nothing is set before, so a fit that fails changes nothing."""
         for name in [n for n in vars(self) if n == "_stream" or (n[0] != "_" and n[-1] == "_")]:
-            del vars(self)[name]
+            delattr(self, name)
         if facts.get("by_query_"):
             model = replace(model, provenance=replace(model.provenance, by_query=True))
-        vars(self).update(facts, model_=model)
+        self.__dict__.update(facts, model_=model)
         return self
 
     def _scores(self, X: Matrix) -> Floats:

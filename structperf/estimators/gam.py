@@ -234,8 +234,9 @@ class StructGAM(Classifier):
             terms, means = design.terms(coef, columns.names, found.logistic, ratio)
             scores = np.transpose([design.block.scores(w) for w in coef]) + intercept
             log_odds = design.log_odds.T
-            if ratio > 1 and np.shape(found.logistic) == start.shape == (len(start),):
-                log_odds = design.block.scores(found.logistic)[:, None]  # which saw all the rows
+            logistic = np.asarray(found.logistic)
+            if ratio > 1 and logistic.shape == start.shape == (len(start),):
+                log_odds = design.block.scores(logistic)[:, None]  # which saw all the rows
             calibration = distilled(target, scores, log_odds)
             schema, rule = schema_for(terms, columns.schema), outcome.rule(cut)
             model = outcome.model(self, schema, terms, intercept + means, calibration, rule)

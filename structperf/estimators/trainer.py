@@ -82,7 +82,7 @@ class Trainer:
         self.solver, self.loss = get_solver(estimator.solver), get_loss(estimator.loss)
         self.n_threads = int(effective_n_jobs(estimator.n_jobs))
         self.fit_intercept = getattr(estimator, "fit_intercept", True)
-        given = (getattr(estimator, name, None) for name in ("constraints", "confidence"))
+        given: list[Any] = [getattr(estimator, key, None) for key in ("constraints", "confidence")]
         self.limits = Limits(*given)
 
     def scale_C(self, problem: DataProblem) -> None:
@@ -190,7 +190,7 @@ class Trainer:
             rows = feed(np.random.default_rng(self.seed()))
             stream = Stream(rows, loss, self.surrogate, len(schema), self._purpose(feed)[2], start)
         stream.check(X, self.penalty(schema), weighted)
-        return stream  # type: ignore[no-any-return]
+        return stream
 
     def learn(self, stream: Stream, batches: Iterable[Block], schema: Schema) -> dict[str, Any]:
         """Learn from one chunk's batches, and return the attributes that keep and report on it."""

@@ -156,9 +156,8 @@ class Wrapped:
             known = np.asarray(fitted.classes_, object).tolist()
             places = [known.index(label) if label in known else -1 for label in labels.tolist()]
             outputs = places[1] if task == "binary" else np.array(places)
-        shape = getattr(self.X, "shape", None) or np.shape(
-            np.asarray(take_rows(self.X, [0]), object)
-        )
+        shape = getattr(self.X, "shape", None)
+        shape = shape or np.asarray(take_rows(self.X, np.arange(1)), np.object_).shape
         return Opaque(fitted, (*shape, 0)[1], self.prefers_probabilities, outputs)
 
     def scores(self, scorer: Opaque, rows: Indices | None = None) -> Floats:

@@ -179,7 +179,8 @@ class Cases:
         if not isinstance(axis.column, int) or not self._fields[axis.column].is_coded:
             value = self(axis.value)
             return value, [(value, {float(key): at for at, key in enumerate(axis.categories)})]
-        place, found = axis.column, []
+        place = axis.column
+        found: list[tuple[Op, dict[Any, int]]] = []
         for matching, keys in spelling.keys_of(self._fields[place], axis):
             texts: dict[str, int] = {}
             numbers: dict[float, int] = {}

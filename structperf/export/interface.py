@@ -131,14 +131,13 @@ def _fields(model: Model, names: Sequence[str] | None) -> tuple[dict[int, Field]
 
 def _as_scikit_learn(found: Interface, classes: Array) -> Interface:
     """An estimator has one score for two classes, which is high for ``classes_[1]``."""
-    assert found.labels is not None
     scores, chances = found.scores, found.probabilities
-    if found.is_multilabel or len(classes) != 2:
+    if found.labels is None or found.is_multilabel or len(classes) != 2:
         return found
     if len(scores) == 2:
         found = replace(
             found, scores=[scores[1] - scores[0]], probabilities=chances and chances[1:]
         )
-    elif found.labels[1] != classes[1]:
+    elif np.asarray(found.labels)[1] != classes[1]:
         found = replace(found, scores=[-scores[0]], probabilities=chances and [1 - chances[0]])
     return found

@@ -200,7 +200,8 @@ def _block(head: str, lines: Iterable[str], tail: str) -> str:
 
 def _filled(items: Iterable[str], separator: str) -> str:
     """Join items, with as many on a line as fit."""
-    parts, width = [], 0
+    parts: list[str] = []
+    width = 0
     for item in items:
         width += len(item) + len(separator) + 1
         if parts:
@@ -229,7 +230,8 @@ def _in_runs(items: Sequence[str], join: Callable[[Sequence[str]], str], grouped
 
 def _stem(value: Op) -> str:
     """Return a word for a shared value: its column's name, if it has just one."""
-    seen, waiting, names = {value}, [value], set()
+    seen, waiting = {value}, [value]
+    names: set[str] = set()
     while waiting and len(names) < 2:
         if (value := waiting.pop()).name == "cell":
             names.add(value.args[0])

@@ -55,7 +55,7 @@ def _as_text(block: str | Grid) -> str:
     rows.insert(1, tuple("-" * width for width in widths))
     pads = [str.ljust if side == "l" else str.rjust for side in block.sides]
     cells = (zip(pads, row, widths, strict=False) for row in rows)
-    return "\n".join("  ".join(pad(*cell) for pad, *cell in row).rstrip() for row in cells)
+    return "\n".join("  ".join(pad(cell, n) for pad, cell, n in row).rstrip() for row in cells)
 
 
 def _wrapped(cell: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -55,18 +55,12 @@ class Target:
 
     def take(self, rows: Indices) -> Target:
         """Return the target of some rows."""
-        y = self.y[rows]
-        by_row = self.sensitive, self.subjects, self.time, self.fingerprints
-        return Target(
-            y,
-            None if self.weight is None else self.weight[rows],
-            None if self.queries is None else Queries(y, self.queries.codes[rows]),
-            None if self.money is None else self.money[rows],
-            self.n_classes,
-            *(None if c is None else c[rows] for c in (*by_row, self.observation_weight)),
-            self.units,
-            None if self.periods is None else self.periods[rows],
-        )
+        parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        shared = {name: parts.pop(name) for name in ("queries", "n_classes", "units")}
+        parts.update({name: x[rows] for name, x in parts.items() if x is not None})
+        if self.queries is not None:
+            shared["queries"] = Queries(self.y[rows], self.queries.codes[rows])
+        return Target(**parts, **shared)
 
     @property
     def weight_or_ones(self) -> Floats:

@@ -173,7 +173,7 @@ class Scorecard:
                 table["column"].duplicated(), table.itertuples(index=False), strict=True
             )
         ]
-        blocks = [
+        blocks: list[str | Grid] = [
             self.heading(positive),
             Grid(["column", "bin", "points", "rows", "rate"], card, "llrrr"),
             self.bands(),

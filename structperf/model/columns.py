@@ -77,7 +77,7 @@ class Columns(Sequence[Column]):
         numbers = None if self._numbers is None else self._numbers[rows]
         n_rows = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
         if getattr(rows, "dtype", None) == np.bool_:
-            n_rows = int(np.count_nonzero(rows))
+            n_rows = int(np.count_nonzero(np.asarray(rows)))
         return Columns(self.schema, n_rows, values, numbers)
 
     def matrix(self, places: Sequence[int] | Indices | None = None) -> Matrix:

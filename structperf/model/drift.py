@@ -242,7 +242,7 @@ class _NumberBins(_Bins):
                 column[:: 1 + column.size // _ROWS_FOR_UNITS],
             )
             z = (np.clip(some[~np.isnan(some)], self._edges[0], self._edges[-1]) - mean) / spread
-            self._sums += z.size, z.sum(), z @ z
+            self._sums += np.array([z.size, z.sum(), z @ z])
 
     def finding(self, level: float, min_psi: float) -> Finding:
         """Bins can miss a shift of whole numbers by less than one, so the mean is tested too."""

@@ -105,7 +105,8 @@ class Field:
         codes, values = factorize(column)
         matching: Matching = "exact" if self.kind == "text" else self.matching
         places: dict[object, int] = {}
-        distinct, merged = [], []
+        distinct: list[Any] = []
+        merged = []
         for value in values:
             identity: object
             if self.categories and (at := self._index.find(value)) < len(self.categories):

@@ -83,8 +83,8 @@ def _infer_field(
     """Return the field and, unless it is coded or ignored, the column's numbers."""
     stored = cells.stored_as(column)
     if declared == "text":
-        codes = Field(name, "text").read(column)
-        return Field(name, "text", profile=Profile.of_slots(codes.slots(()), 2, weight)), None
+        texts: Any = Field(name, "text").read(column)
+        return Field(name, "text", profile=Profile.of_slots(texts.slots(()), 2, weight)), None
     if declared or stored in ("text", "category"):
         codes, values = factorize(column)
         is_ordered = bool(getattr(column.dtype, "ordered", False))
@@ -266,7 +266,8 @@ def named_places(parameter: str, given: Any, names: Sequence[str]) -> list[int]:
 
 def place(parameter: str, column: Any, names: Sequence[str]) -> int:
     """Return the place of the column that a parameter names, by its place or its name."""
-    if isinstance(column, Integral) and not isinstance(column, bool) and 0 <= column < len(names):
+    is_place = isinstance(column, Integral) and not isinstance(column, bool)
+    if is_place and 0 <= column < len(names):
         return int(column)
     if isinstance(column, str) and column in names:
         return names.index(column)

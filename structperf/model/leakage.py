@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from structperf._typing import Bools, Floats, Indices
+from structperf._typing import Bools, Floats, Indices, Matrix
 from structperf.io.errors import listing
 from structperf.losses.indicators import totals
 from structperf.losses.target import Target
@@ -53,7 +53,8 @@ def _contrasts(target: Target) -> Iterator[tuple[Indices, Indices]]:
     sides: list[Bools]
     if y.ndim == 2:
         common = np.argsort(-totals(y, None), kind="stable")[:_MAX_LABELS]
-        sides = list((y[:, common].toarray() if is_sparse(y) else y[:, common]).T)
+        labels: Matrix = y[:, common]
+        sides = list((labels.toarray() if is_sparse(labels) else labels).T)
     elif y.dtype.kind in "bf":
         sides = [y > y.min()]
     else:

@@ -126,7 +126,7 @@ def number_profiles(
     ranges = np.array([*outer, roundest(sizes * 0.98, sizes * 1.02)])
     known = np.isfinite(ranges) & (low < high)
     known[2] &= n_sized >= FEW
-    ranges = np.where(known & known[:2].all(axis=0), ranges.astype(object), None).T.tolist()
+    ranges = np.where(known & known[:2].all(axis=0), ranges, np.array(None)).T.tolist()
     profiles, moments = [], _moments(ordinary, last[:, 0] + 1)
     for at, (values, codes, span) in enumerate(zip(block, special_values, ranges, strict=True)):
         found, has_moments = edges[at], weight is None and 0 < moments[at][1] < np.inf
@@ -142,7 +142,7 @@ def _moments(block: Floats, counts: Indices) -> list[list[float]]:
     mean = np.nansum(block, axis=1) / counts
     spread = np.sqrt(np.nansum((block - mean[:, None]) ** 2, axis=1) / counts)
     found = np.column_stack([mean, spread])
-    return roundest(found - spread[:, None] / 100, found + spread[:, None] / 100).tolist()  # type: ignore[no-any-return]
+    return roundest(found - spread[:, None] / 100, found + spread[:, None] / 100).tolist()
 
 
 def _round_quantiles(ascending: Floats, last: Indices) -> Floats:

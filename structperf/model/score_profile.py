@@ -58,7 +58,7 @@ def with_score_profile(
     ``scores`` of shape (rows, outputs) are used in place of its own, and should be out of fold if
     it fits its rows closely. X may then be None. ``keywords`` are those that its rule needs.
     """
-    columns = X if X is None or isinstance(X, Columns) else model.batch(X, check=False).columns
+    columns: Any = X if X is None or isinstance(X, Columns) else model.batch(X, check=False).columns
     if scores is None and columns is None:
         scores = model.scores(model.batch(X, check=False))
     n_rows = columns.n_rows if scores is None else len(scores)
@@ -74,7 +74,7 @@ def with_score_profile(
         batch = Batch(columns if rows.size == n_rows else columns.take(rows))
     found = model.sum.scores(batch) if scores is None and batch else np.asarray(scores)[rows]
     special, by_weight = [()] * found.shape[1], None if weight is None else weights[0]
-    needed = {name: keywords.get(name) for name in model.needs}
+    needed: dict[str, Any] = {name: keywords.get(name) for name in model.needs}
     needed = {name: x if np.ndim(x) == 0 else np.asarray(x)[rows] for name, x in needed.items()}
     decided = decisions_by_label(model, found, needed)
     profile = ScoreProfile(

@@ -120,8 +120,8 @@ class Vocabulary:
         cells = np.arange(len(lengths)).repeat(lengths) * width + np.array(found, dtype=np.intp)
         cells, counts = np.unique(cells, return_counts=True)
         rows, at = np.divmod(cells, width)
-        frequency = {"count": counts, "log": 1 + np.log(counts), "binary": 1.0}[self.frequency]
-        values = frequency * self.idf[at]
+        forms = {"count": counts, "log": 1 + np.log(counts), "binary": np.ones_like(counts)}
+        values = forms[self.frequency] * self.idf[at]
         if self.norm == "l2":
             values /= np.sqrt(np.bincount(rows, values * values))[rows]
         elif self.norm == "l1":

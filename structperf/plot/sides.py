@@ -50,7 +50,8 @@ class Side:
         known = np.array(self._profile.shares)
         if field.is_coded:
             slots = axis.locate(field.read(np.array(field.categories, dtype=object)))
-            return np.bincount([*slots, axis.size - 2, axis.size - 1], known, axis.size)
+            slots = np.append(slots, [axis.size - 2, axis.size - 1])
+            return np.bincount(slots, known, axis.size).astype(float)
         shares = np.append(np.full(axis.size - 1, np.nan), known[-1])
         codes = np.array(field.special_values, dtype=np.float64)
         if axis.special_values == field.special_values:
@@ -128,7 +129,7 @@ class Side:
             ticks = ticks if high - low > 3 * _DAY else np.linspace(low, high, 5)[1::2].round()
         else:
             n_ticks = _MAX_TICKS - (max(high, -low) >= 1e5) - (max(high, -low) >= 1e7)
-            ticks = MaxNLocator(n_ticks, steps=[1, 2, 5, 10]).tick_values(low, high)
+            ticks = np.array(MaxNLocator(n_ticks, steps=[1, 2, 5, 10]).tick_values(low, high))
         ticks = ticks[(low <= ticks) & (ticks <= high)]
         ticks = ticks[:: math.ceil(ticks.size / _MAX_TICKS) or 1] if is_log else ticks
         ax.xaxis.set_minor_locator(NullLocator())

@@ -168,7 +168,7 @@ def _worth_naming(values: Codes, weight: Floats, chances: Floats, least: float) 
     return [name for _, name in sorted(names[k] for k in kept[:_MAX_CATEGORIES])]
 
 
-def _median(rows: Floats) -> int:
+def _median(rows: Array) -> int:
     return int(np.searchsorted(rows.cumsum(), rows.sum() * (0.5 - 1e-9)))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -41,7 +42,7 @@ class Card:
     def __add__(self, other: Card) -> Card:
         return Card(*map(np.append, astuple(self), astuple(other)))
 
-    def with_values(self, values: Array) -> Card:
+    def with_values(self, values: Array | Sequence[float]) -> Card:
         return replace(self, values=np.asarray(values, dtype=np.float64))
 
     @property
@@ -80,7 +81,7 @@ class Space:
 
     def __init__(self, cells: CellTable, y: Array, weight: Floats, options: Options) -> None:
         self.cells, self.options, columns = cells, options, cells.columns
-        places = [column.axis.column for column in columns]
+        places: list[Any] = [column.axis.column for column in columns]
         self.shape = np.array([options.shapes.get(j, 0) for j in places], dtype=np.intp)
         self.required = np.array([j in options.required for j in places], dtype=np.uint8)
         self.n_cells = np.array([column.size for column in columns], dtype=np.intp)

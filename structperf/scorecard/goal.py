@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from structperf._typing import Floats, Indices
+from structperf._typing import Array, Floats, Indices
 from structperf.constraints import AtMost
 from structperf.decisions.calibrating import platt
 from structperf.decisions.cuts import Cuts, Scored
@@ -95,7 +95,7 @@ class Goal:
     def by_total(self, totals: Floats) -> tuple[Floats, Target]:
         """Return each total twice, and a target with the weight of each class there."""
         levels = (totals - totals.min()).astype(np.intp)
-        weight = np.concatenate([np.bincount(levels, mass) for mass in self.masses])
+        weight: Array = np.concatenate([np.bincount(levels, mass) for mass in self.masses])
         kept, size = np.flatnonzero(weight), weight.size // 2
         target = Target(kept < size, weight[kept], units=self.target.units)
         return totals.min() + kept % size, target

@@ -55,7 +55,7 @@ def polished(space: Space, goal: Goal, card: Card, residual: Floats, h: Floats) 
 
 def _values(own: float, bound: int, largest: int) -> list[int]:
     """Return the points to try: those near a condition's own, and a grid up to ``largest``."""
-    grid = np.rint(np.linspace(-1, 1, 11) * min(max(largest, 5), bound)) if largest else []
+    grid = np.rint(np.linspace(-1, 1, 11 if largest else 0) * min(max(largest, 5), bound))
     values = np.union1d(own + _NEAR, grid).astype(int)
     return values[(values != 0) & (np.abs(values) <= 2 * bound)].tolist()
 

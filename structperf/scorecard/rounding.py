@@ -32,11 +32,11 @@ def rounded(space: Space, card: Card, hessian: Floats, width: int | None = None)
     # Past the bound, the widest column is clipped, so that the others keep their differences.
     top = 2.4 * bound if bound == space.options.max_points else bound
     slope = hessian @ card.values
-    whole, most, best = slope @ card.values / 2, 0.0, card.with_values(0 * card.values)
+    whole, most, best = float(slope @ card.values) / 2, 0.0, card.with_values(0 * card.values)
     for scale in np.geomspace(1 if coarse else 0.6 * bound, top, 32 if coarse else 16) / widest:
         found = nearest(space, card.with_values(card.values * scale), hessian)
         points = found.values
-        gain = (slope @ points) ** 2 / (2 * points @ hessian @ points) if points.any() else 0.0
+        gain = float((slope @ points) ** 2 / (2 * points @ hessian @ points)) if points.any() else 0
         if gain > most * (1 + 1e-6):
             most, best = gain, found
         if coarse and most > whole - max(_NEGLIGIBLE, _NEGLIGIBLE_SHARE * whole) > 0:

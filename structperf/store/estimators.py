@@ -54,7 +54,8 @@ def _without_unused(estimator: Any) -> Any:
     step, coef = steps[-2], getattr(steps[-1], "coef_", None)
     if type(step) is not TablePreprocessor or not isinstance(coef, np.ndarray) or coef.all():
         return estimator
-    lean, pipeline = copy.copy(step).restrict(np.atleast_2d(coef).any(axis=0)), copy.copy(estimator)
+    is_used = np.count_nonzero(np.atleast_2d(coef), axis=0) > 0
+    lean, pipeline = copy.copy(step).restrict(is_used), copy.copy(estimator)
     pipeline.steps = [(name, lean if one is step else one) for name, one in estimator.steps]
     return pipeline
 

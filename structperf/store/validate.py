@@ -28,7 +28,7 @@ _ALSO: dict[type, Any] = {float: numbers.Real, int: numbers.Integral, bool: np.b
 
 def check_fields(cls: type, values: dict[str, Any]) -> None:
     """Raise unless each value has the type with which the class annotates it."""
-    tests = _field_tests(cls)  # type: ignore[arg-type]
+    tests = _field_tests(cls)
     for name, value in values.items():
         if name in tests and not tests[name](value):
             raise ValueError(f"{name!r} of a {cls.__name__} has the wrong type")
@@ -77,10 +77,10 @@ def _check_model(model: Model) -> None:
     if labels is not None:
         is_distinct = labels.ndim == 1 and len(set(labels.tolist())) == labels.size
         _require(is_distinct and (model.task != "binary" or labels.size == 2), "labels repeat")
-    places = [
+    inputs = [
         term.inputs for term in model.terms if isinstance(getattr(term, "inputs", ()), np.ndarray)
     ]
-    places = np.concatenate([model.used, *places])
+    places = np.concatenate([model.used, *inputs])
     is_within = places.dtype.kind == "i" and np.all((places >= 0) & (places < len(schema)))
     _require(is_within, "a term reads a column that is not there")
     scores = np.zeros((2, model.intercept.size))

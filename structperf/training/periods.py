@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, log_expit
 
-from structperf._typing import Floats
+from structperf._typing import Array, Floats
 from structperf.decisions.binary import ThresholdSearch
 from structperf.decisions.cuts import Scored
 from structperf.decisions.limits import NO_LIMITS
@@ -96,7 +96,7 @@ class SoftTopByPeriod(Objective):
         low = np.full(self.k.size, priority.min() - _SATURATED)
         high = np.full(self.k.size, priority.max() + _SATURATED)
         cut = self._sums(priority) / self._sums(np.ones(priority.size))
-        last = np.inf
+        last: Array | float = np.inf
         for _ in range(_MAX_STEPS):
             flagged = expit(priority - cut[self.periods])
             excess = np.where(self.is_full, 0.0, self._sums(self.weight * flagged) - self.k)

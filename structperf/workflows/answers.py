@@ -33,7 +33,7 @@ def answer_codes(column: cells.Cells, name: str, classes: list[str], note: Repor
             f"it has {listing(strays)}"
         )
     if strays:
-        rows = count(np.count_nonzero(found[codes] == len(classes)), "row")
+        rows = count(int(np.count_nonzero(found[codes] == len(classes))), "row")
         note(
             f"warning: column {quote(name)}: {rows} with an answer that is no class of the target, "
             f"counted as wrong: {listing(strays)}"

@@ -175,7 +175,9 @@ def compare(
         own = settings | dict((options or {}).get(method, {}))
         if method == BOOSTING:  # its usual 20 rows a leaf allow no split in a few dozen rows
             own.setdefault("min_samples_leaf", int(np.clip(n // 10, 1, 20)))
-        sizes = {f"{method} of {size}": {"max_conditions": size} for size in conditions or ()}
+        sizes: dict[str, Any] = {
+            f"{method} of {n}": {"max_conditions": n} for n in conditions or ()
+        }
         for name, size in (sizes if method == "scorecard" and sizes else {method: {}}).items():
             estimator = make_estimator(method, form, **own | size)
             entries[name] = _Entry(preprocessors[method], estimator, given)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from structperf.data.labels import Classes
 from structperf.data.transformer import fit_features, preprocessor_for
+from structperf.decisions.held_out import take_rows
 from structperf.io.errors import Report, in_file
 from structperf.losses.base import Measure
 from structperf.model.layout import SparseLayout
@@ -50,7 +51,8 @@ def compare_file(
         note(f"{measure.name} is scored only, so there is no structural method for it")
 
     task = read_task(file, measure, note)
-    data, y, keywords, step = task.data, task.y, task.keywords, None
+    data, y, step = task.data, task.y, None
+    keywords: dict[str, Any] = task.keywords
     X, is_table = data.X, not isinstance(data.layout, SparseLayout)
     coder: Any = preprocessor_for(data, scale)
     with in_file(file.source.path):
@@ -65,7 +67,7 @@ def compare_file(
     if task.real_targets:
         note("the methods are compared on the upper half of each query against the lower")
         rows, y, lists = pairs.as_binary_lists(y, data.qid, max_cuts=1)
-        X = getattr(X, "iloc", X)[rows]
+        X = take_rows(X, rows)
         keywords = {key: column[rows] for key, column in keywords.items()} | {"qid": lists}
     own: dict[str, Any] = {tuned: options}
     if not chosen and (task.ranks or isinstance(task.labels, Classes)) and tuned != "scorecard":

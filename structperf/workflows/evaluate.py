@@ -134,7 +134,7 @@ def read_labelled(
             if features is not None:
                 features.append(chunk.X)
             compact = {name: joined([column]) for name, column in chunk.columns.items()}
-            chunks.append(chunk._replace(X=None, columns=compact))
+            chunks.append(chunk._replace(X=None, columns=compact))  # type: ignore[arg-type]
         first = chunks[0]
         columns = {name: joined([c.columns[name] for c in chunks]) for name in first.columns}
         keywords = {

@@ -19,6 +19,7 @@ from structperf.data.roles import GROUP
 from structperf.data.transformer import fit_features
 from structperf.decisions.calibrating import platt
 from structperf.decisions.evidence import effective_sizes, with_evidence, with_prior
+from structperf.decisions.held_out import take_rows
 from structperf.io.errors import Report, in_file
 from structperf.losses.base import Measure
 from structperf.model.layout import SparseLayout
@@ -96,7 +97,7 @@ def fit(
     by_query = data.qid is not None and measure.kind == "scores"
     record = {"limits": limits, "by_query": by_query, "real_targets": real_targets}
     saved = FileModel.of(estimator, step, data.layout, labels, ranks, measure=measure, **record)
-    keywords = task.keywords
+    keywords: dict[str, Any] = task.keywords
     if not ranks:
         target = replace(task.target, y=y > 0) if y.dtype.kind == "f" else task.target
         target = with_prior(with_evidence(target, None if is_collection(X) else X), prior)
@@ -151,7 +152,7 @@ def _features(
         return None, *fit_features(data, scale and not is_raw, note)
     if not is_raw:
         step, X = fit_features(data, scale, note)
-        return step.encoding_.schema, step, X
+        return getattr(step.encoding_, "schema", None), step, X
     if data.schema is not None:
         return data.schema, None, data.X
     schema = data.X.fit_encoding(False, note, fills=False).schema
@@ -162,7 +163,7 @@ def _train(estimator: Any, X: Matrix, task: Task, by_group: bool) -> None:
     y, keywords = task.y, {k: v for k, v in task.keywords.items() if by_group or k != GROUP}
     if task.real_targets:
         rows, y, lists = pairs.as_binary_lists(y, task.data.qid)
-        X = getattr(X, "iloc", X)[rows]
+        X = take_rows(X, rows)
         keywords = {key: column[rows] for key, column in keywords.items()} | {"qid": lists}
     with without_remarks_on_columns():
         methods.fit_estimator(estimator, X, y, **keywords)

@@ -60,7 +60,8 @@ class Labelled(NamedTuple):
 
     def take(self, rows: Array) -> Labelled:
         columns: list[Any] = [None if column is None else column[rows] for column in self[:-1]]
-        return Labelled(*columns, {key: column[rows] for key, column in self.keywords.items()})
+        columns.append({key: column[rows] for key, column in self.keywords.items()})
+        return Labelled(*columns)
 
     def score(self, measure: Measure) -> float:
         form, truth, output, options = self._arguments(measure)
@@ -78,8 +79,8 @@ class Labelled(NamedTuple):
         form, truth, output, options = self._arguments(measure)
         if not self._resamples(options):
             return np.nan, np.nan
-        outputs = output, before._arguments(measure)[2]
-        found = metrics.paired_test(form, truth, *outputs, **options, **bootstrap._asdict())
+        other = before._arguments(measure)[2]
+        found = metrics.paired_test(form, truth, output, other, **options, **bootstrap._asdict())
         return found.low, found.high
 
     def by_group(self, measure: Measure, by: Array, bootstrap: Bootstrap) -> pd.DataFrame:
@@ -157,7 +158,8 @@ def _coded(model: Model, y: Matrix, n_rows: int, qid: Array | None) -> Matrix:
         shape = n_rows, len(labels)
         return sparse.csr_array(inputs.as_indicator("y", inputs.in_column_order(y, labels), shape))
     column = inputs.as_column("y", y, n_rows)
-    codes = Field("y", "category", tuple(labels), matching="exact").read(column).slots(labels)
+    found: Any = Field("y", "category", tuple(labels), matching="exact").read(column)
+    codes = found.slots(labels)
     if model.task == "classes":
         # Each class that training did not have gets a code of its own.
         is_new = codes >= len(labels)

@@ -69,8 +69,8 @@ def performance(model: Model, rows: Labelled, note: Report = silent) -> Performa
         else:
             observed = np.ravel((rows.y if model.task == "labels" else rows.y > 0).T @ weight)
         calibration = np.array([weight @ chances, observed]) / weight.sum()
-        if model.task == "binary" and _rate_has_moved(model, *calibration[:, 0], weight.sum()):
-            predicted, rate = calibration[:, 0]
+        predicted, rate = calibration[:, 0]
+        if model.task == "binary" and _rate_has_moved(model, predicted, rate, weight.sum()):
             alarms[CALIBRATION] = f"{rate:.1%} of the rows are positive, against {predicted:.1%}"
     return Performance(n_rows, measure, rows.score(measure), calibration, checks, alarms)
 

@@ -55,8 +55,9 @@ def predict(
     _check(model, request, note)
     with ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="structperf-"))
-        settings = {"memory_limit": "256MB", "threads": 1, "temp_directory": scratch}
-        connection = stack.enter_context(database.connect(**settings))
+        connection = stack.enter_context(
+            database.connect(memory_limit="256MB", threads=1, temp_directory=scratch)
+        )
         with in_file(source.path):
             stored = _stored(connection, source, request.keep, stack)
             written = [name for name in dict.fromkeys(request.keep) if name not in stored]

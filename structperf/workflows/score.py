@@ -98,7 +98,7 @@ def score_table(
         refuse_unused({"threshold": threshold}, f"is for labels; {measure.name} reads the scores")
     as_labels = measure.kind == "labels" and threshold is None
     with in_file(source.path):
-        texts = [*names] * as_labels + [doc] * (doc is not None)
+        texts = [*names] * as_labels + ([] if doc is None else [doc])
         file = ScoredFile(source, target, roles, note, names, texts)
         keywords: dict[str, Any] = file.keywords()
         if (by := keywords.pop(GROUP, None)) is not None:

@@ -74,8 +74,9 @@ def threshold(
         keywords |= {} if judged.weight is None else {"sample_weight": judged.weight}
         scored = Scored(judged, scores, _earnings(measure, y, keywords))
         cuts = _search(measure, scored, limits, per_group, random_state)
-        rows = Labelled(y, scores, scores > cuts[group if per_group else 0], None, keywords)
-        warn_about(measure, group_counts(y, rows.decided, group), limits, names)
+        decided = scores > cuts[group if per_group else 0]
+        rows = Labelled(y, scores, decided, None, keywords)
+        warn_about(measure, group_counts(y, decided, group), limits, names)
         others = [get_measure(name) for name in _COMPANIONS if name != measure.name]
         values = [(each, rows.score(each)) for each in [measure, *others]]
         if metrics.auc(y, scores) < 0.5:

@@ -184,7 +184,7 @@ class Errors(Loss):
         ConfusionLoss(lambda tp, fp, fn, tn: tp / (tp + fp + 2 * fn)),
         Errors(),
     ],
-    ids=str,
+    ids=lambda loss: getattr(loss, "name", None),
 )
 @pytest.mark.filterwarnings("ignore:.*flags")
 def test_any_measure_gives_a_card_that_orders_new_rows(loss):

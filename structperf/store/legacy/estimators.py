@@ -99,7 +99,7 @@ def _rule(old: State, task: str, classes: Any, measure: Any) -> Rule | None:
         slope, offset = old.pop("log_odds_line_", (1.0, 0.0))
         return Threshold(cut, False, groups, money, "cost" in needs, slope, offset)
     if task == "ranking" or "rule_" in old:
-        return old.pop("rule_", None)  # type: ignore[no-any-return]
+        return old.pop("rule_", None)
     if task == "classes":
         return ClassRule(np.zeros(classes.size))
     form: Any = for_task(measure, "labels")[0]
@@ -129,7 +129,8 @@ def _wrapped(
 ) -> tuple[Sum, Calibration | None, Rule]:
     """Return the sum, the calibration and the rule of a model around another estimator."""
     old, calibration = vars(wrapper), None
-    inner, outputs = old["estimator_"], np.arange(classes.size)
+    inner = old["estimator_"]
+    outputs: Any = np.arange(classes.size)
     if task == "binary" or (task == "classes" and not hasattr(inner, "classes_")):
         outputs = int(sign > 0)
     elif task == "classes":

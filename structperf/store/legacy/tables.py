@@ -135,7 +135,7 @@ class FileModel:
         else:
             assert self.schema is not None
             layout = self.schema.layout()
-            names = [column.name for column in [*table.numbers, *table.texts]]
+            names = [one.name for one in table.numbers] + [one.name for one in table.texts]
             step._hold(encoding := table.encoding(getattr(table, "order", names)), n_rows=1)
             n_features = (
                 len(names) if isinstance(table, FramePreprocessing) else encoding.places.size
@@ -174,7 +174,7 @@ RECORDS = (
 
 
 def upgrade_preprocessor(step: TablePreprocessor) -> None:
-    old = vars(step)
+    old = step.__dict__
     described, names = old.pop("description_"), old.get("feature_names_in_")
     if isinstance(described, TablePreprocessing):
         plain = schema.Schema.numeric(old["n_features_in_"], names)

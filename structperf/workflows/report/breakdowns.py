@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -101,17 +101,11 @@ def _breakdown(review: Review, noun: str, slots: Indices, names: list[str]) -> S
         met = [all(check.met for check in part.checks(limits)) for part in parts]
         columns["Limits"] = ["met" if one else "not met" for one in met]
 
-    drawn = [{label: (found[:, 0], found[:, 1:].T)}]
+    drawn: list[dict[str, Any]] = [{label: (found[:, 0], found[:, 1:].T)}]
     captions = [f"{label} by {noun}, with {review.level} intervals."]
-    if (
-        len(
-            levels := {
-                k: (rates[k], None) for k in ("Observed", "Predicted", "Flagged") if k in rates
-            }
-        )
-        > 1
-    ):
-        drawn.append(levels)
+    levels = [name for name in ("Observed", "Predicted", "Flagged") if name in rates]
+    if len(levels) > 1:
+        drawn.append({name: (rates[name], None) for name in levels})
         captions.append(f"The rate of {review.positive} by {noun}, and the share flagged.")
     charts = [
         pictures.by_slice(columns[noun.capitalize()], series, caption, noun == "period")
@@ -180,7 +174,8 @@ def _differences(review: Review, noun: str, slices: Slices, names: list[str]) ->
 
 def _flagged_range(shares: Array, names: Sequence[str]) -> Finding:
     low, high = (
-        f"{percent(shares[at])} in {quoted(names[at])}" for at in (shares.argmin(), shares.argmax())
+        f"{percent(shares[at])} in {quoted(names[int(at)])}"
+        for at in (shares.argmin(), shares.argmax())
     )
     return Finding(f"By group, the share flagged runs from {low} to {high}.")
 

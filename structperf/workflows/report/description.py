@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from structperf._typing import Floats
 from structperf.constraints import ConstraintCheck
 from structperf.decisions.rules import Threshold
 from structperf.io.errors import count
@@ -107,7 +108,7 @@ def _shares(review: Review) -> Sequence[float]:
     return [1 - share, share]
 
 
-def _described(review: Review, n_rows: int, shares: Sequence[float] | None) -> str:
+def _described(review: Review, n_rows: int, shares: Floats | Sequence[float] | None) -> str:
     if shares is None or not len(shares):
         return f"{n_rows:,}"
     if not review.is_multioutput:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -141,7 +142,8 @@ def _by_cutoff(review: Review) -> Table:
 
 
 def _add_classes(section: Section, review: Review) -> None:
-    whole, decided, lines = review.whole, np.asarray(review.rows.decided), []
+    whole, decided = review.whole, np.asarray(review.rows.decided)
+    lines: list[tuple[Any, ...]] = []
     for k, label in enumerate(review.labels):
         y, given = review.is_of(k), decided[:, k] > 0 if decided.ndim > 1 else decided == k
         precision, recall = whole.mean(y * 1.0, given), whole.mean(given * 1.0, y)
@@ -155,8 +157,8 @@ def _add_classes(section: Section, review: Review) -> None:
     table = Table([noun, "True rows", "Predicted", "Precision", "Recall"], rows, note)
     section.blocks.append(Panel([pictures.confusion(review), table]))
     if known := [line for line in lines if np.isfinite(line[4])]:
-        name, *_, recall = min(known, key=lambda line: line[4])
-        text = f"Least often found is {quoted(name)}, in {percent(recall)} of its rows."
+        name, *_, lowest = min(known, key=lambda line: line[4])
+        text = f"Least often found is {quoted(name)}, in {percent(lowest)} of its rows."
         missed = [quoted(line[0]) for line in known if not line[2]]
         section.findings.append(
             Finding(f"It never predicts {listed(missed)}.", "concern") if missed else Finding(text)
@@ -185,7 +187,7 @@ def calibration(review: Review) -> Iterator[Section]:
     yield section
 
 
-def _predicted_and_observed(review: Review) -> tuple[Floats, Floats, str]:
+def _predicted_and_observed(review: Review) -> tuple[Floats, Array, str]:
     """Return a probability for each row, whether its event came about, and what that is."""
     if review.probabilities is not None:
         return review.probabilities, review.is_of() * 1.0, review.positive
@@ -212,7 +214,7 @@ def _calibration_finding(
     return Finding(f"{text} In no range of its probabilities is the rate clearly off.", "fine")
 
 
-def miscalibration(slices: Slices, p: Floats, y: Floats, z: float) -> Floats:
+def miscalibration(slices: Slices, p: Floats, y: Array, z: float) -> Floats:
     """Return by how many errors each slice's rate is off its prediction; 0 if not clearly so."""
     gap, predicted = slices.calibration_gap(y, p), slices.mean(p).value
     size = np.abs(gap.value)

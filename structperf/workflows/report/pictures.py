@@ -175,4 +175,5 @@ def by_slice(
         ax.set_ylim(bottom=0)
         return _picture(ax, what, what)
     ax.set_ylabel(base.plain(base.shortened(next(iter(series)), 32)))
-    return Picture.of(ax.figure, what, what)
+    figure: Any = ax.figure
+    return Picture.of(figure, what, what)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from structperf._typing import Bools, Floats, Indices
+from structperf._typing import Array, Bools, Floats, Indices
 from structperf.workflows.labelled import Labelled
 from structperf.workflows.report.page import MIN_ROWS
 
@@ -49,13 +49,13 @@ class Slices:
         """Return how many of some rows each slice has."""
         return self._sums(chosen & (self.weight > 0))
 
-    def shares(self, values: Floats | float = 1.0) -> Floats:
+    def shares(self, values: Array | float = 1.0) -> Floats:
         """Return each slice's part of the weighted sum of some values."""
         with np.errstate(invalid="ignore"):
             return (sums := self._sums(self.weight * values)) / sums.sum()
 
     @np.errstate(invalid="ignore", divide="ignore")
-    def mean(self, values: Floats, among: Bools | None = None) -> Estimates:
+    def mean(self, values: Array, among: Bools | None = None) -> Estimates:
         weight = self.weight if among is None else self.weight * among
         total = self._sums(weight)
         mean = self._sums(weight * values) / total
@@ -90,10 +90,10 @@ class Slices:
             below.append((np.cumsum(tied) - tied / 2 - earlier)[tie] / total[self.slots])
         return np.nan_to_num(np.where(y, below[1], below[0]), posinf=0.0, neginf=0.0)
 
-    def _sums(self, values: Floats) -> Floats:
+    def _sums(self, values: Floats) -> Array:
         return np.bincount(self.slots, values, self.n)
 
-    def _variance(self, influence: Floats) -> Floats:
+    def _variance(self, influence: Floats) -> Array:
         if self._clusters is None:
             return self._sums(influence**2)
         cell, keys = pd.factorize(pd.factorize(self._clusters)[0] * self.n + self.slots)

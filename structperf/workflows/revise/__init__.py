@@ -172,7 +172,7 @@ def like(original: Any, model: Model) -> Any:
     if not holds and model.task == "ranking":
         return model
     estimator = copy.copy(original) if holds else RevisedClassifier()
-    vars(estimator).pop("_stream", None)
+    estimator.__dict__.pop("_stream", None)
     estimator.model_ = model
     if hasattr(estimator, "prior") and (shares := model.provenance.revisions[-1].prior):
         estimator.prior = shares[1] if model.task == "binary" else list(shares)

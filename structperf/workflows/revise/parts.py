@@ -47,7 +47,7 @@ class Parts:
         elif (block := _only_block(model)) is not None:
             coef = block.coef if block.scales is None else block.coef / block.scales
             for at in np.flatnonzero(coef.any(axis=0)).tolist():
-                j, fill = int(block.inputs[at]), None if block.scales is None else 0.0  # type: ignore[call-overload]
+                j, fill = int(block.inputs[at]), None if block.scales is None else 0.0  # type: ignore[arg-type]
                 found.append(Slope(names[j], Column(j), coef[:, at], 1.0, fill))
             found += model.terms[1:]
         else:

@@ -50,10 +50,11 @@ def recalibrated(model: Model, target: Target, sums: Floats, before: Model, old:
     if scale is None or scale.pdo is None:
         return replace(model, calibration=_at_rate(line, target, sums))
     pdo = math.log(2) / float(np.ravel(line.slope)[0])
-    if abs(math.log(pdo / scale.pdo)) > math.log(_SCALE_TOLERANCE):
-        scale = replace(scale, pdo=float(f"{pdo:.3g}"))
+    has_moved = abs(math.log(pdo / scale.pdo)) > math.log(_SCALE_TOLERANCE)
+    pdo = float(f"{pdo:.3g}") if has_moved else scale.pdo
+    scale = replace(scale, pdo=pdo)
     # The scale fixes the line, so it is the base points that move.
-    slope = math.log(2) / scale.pdo
+    slope = math.log(2) / pdo
     offset = slope * scale.base_points - math.log(scale.base_odds)
     line = replace(line, slope=np.array([slope]), offset=np.array([offset]))
     shift = np.round((_at_rate(line, target, sums).offset - offset) / slope)
