@@ -22,7 +22,7 @@ from structperf._typing import Array, Floats
 from structperf.additive import merging, structure
 from structperf.export import to_sql
 
-PAGE, LOSS = "additive.md", "partial_auc"
+LOSS = "partial_auc"
 MEASURES = {"auc": "AUC", "partial_auc": "partial AUC", "average_precision": "AP"}
 _TIMED_TREES, _CATBOOST_TREES = 100, 1000
 
@@ -92,7 +92,7 @@ def scores() -> None:
         + [f"{means.at[title, key]:,.0f}" if title in OURS else "" for key in ("terms", "cells")]
         for title in (*OURS, *RIVALS)
     ]
-    publish(PAGE, "means", ["model", *MEASURES.values(), "terms", "cells"], rows)
+    publish("additive", "means", ["model", *MEASURES.values(), "terms", "cells"], rows)
     ours, theirs = (by_table.mean().loc[title] for title in ("`StructGAM`", "CatBoost"))
     rows = [
         [name, *(f"{own[key]:.3f} ({own[key] - theirs.at[name, key]:+.3f})" for key in MEASURES)]
@@ -102,13 +102,13 @@ def scores() -> None:
         ]
         for name, own in ours.iterrows()
     ]
-    publish(PAGE, "tables", ["table", *MEASURES.values(), "terms", "cells", "SQL, KB"], rows)
+    publish("additive", "tables", ["table", *MEASURES.values(), "terms", "cells", "SQL, KB"], rows)
 
 
 def bands() -> None:
     found = {title: coverage.coverage(*sample, 20) for title, sample in coverage.SAMPLES.items()}
     rows = [[title, f"{share:.1%}", f"{width:.2f}"] for title, (share, width) in found.items()]
-    publish(PAGE, "bands", ["sample", "covered", "mean width"], rows)
+    publish("additive", "bands", ["sample", "covered", "mean width"], rows)
 
 
 def seconds(call: Callable[..., object], *args: Any) -> float:
@@ -142,7 +142,7 @@ def times() -> None:
     means = np.mean(found, axis=0)
     each = zip([*fits, "CatBoost"], means, strict=True)
     rows = [[title, f"{mean:.2f}", f"{means[-1] / mean:.0f}"] for title, mean in each]
-    publish(PAGE, "times", ["model", "seconds", "fits in CatBoost's time"], rows)
+    publish("additive", "times", ["model", "seconds", "fits in CatBoost's time"], rows)
 
 
 def many_classes(n_classes: int, n: int = 10_000) -> tuple[Floats, Array]:
@@ -161,15 +161,16 @@ def scaling() -> None:
         X, y = many_classes(n_classes)
         taken = seconds(StructGAM("f1_macro").fit, X, y)
         rows.append([f"{y.size:,}", X.shape[1], n_classes, f"{taken:.1f}", ""])
-    publish(PAGE, "scaling", ["rows", "columns", "classes", "seconds", "MB beyond X"], rows)
+    publish("additive", "scaling", ["rows", "columns", "classes", "seconds", "MB beyond X"], rows)
 
 
 def figure() -> None:
     """Draw the model of the page's first example."""
     from structperf.plot import ShapeDisplay
 
+    page = (DOCS / "additive.md").read_text(encoding="utf-8")
     example: dict[str, Any] = {}
-    exec((DOCS / PAGE).read_text(encoding="utf-8").split("```python")[1].split("```")[0], example)
+    exec(page.split("```python")[1].split("```")[0], example)
     ShapeDisplay.from_estimator(example["model"]).figure_.savefig(DOCS / "img/shapes.png", dpi=90)
 
 

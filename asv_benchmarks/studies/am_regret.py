@@ -1,4 +1,4 @@
-"""How the AM regret falls with the number of rows, for docs/published.md.
+"""How the AM regret falls with the number of rows, for docs/quality.md.
 
 Run ``python -m asv_benchmarks.studies.am_regret``; ``--quick`` is a tiny trial.
 
@@ -85,7 +85,7 @@ def main() -> None:
     if quick:
         print(tabulate(rows, header))
     else:
-        publish("published.md", "am_regret", header, rows)
+        publish("am_regret", "am_regret", header, rows)
         (DOCS / "img").mkdir(exist_ok=True)
         figure.savefig(DOCS / "img" / "am_regret.png", dpi=110)
 

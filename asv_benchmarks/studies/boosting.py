@@ -59,7 +59,7 @@ def main() -> None:
         [booster, *(f"{ours:.3f} ({ours - plain:+.3f})" for plain, ours in row)]
         for booster, row in zip(BOOSTERS, means, strict=True)
     ]
-    publish("boosting.md", "boosting", ["booster", *(MEASURES[name] for name in NAMES)], rows)
+    publish("boosting", "boosting", ["booster", *(MEASURES[name] for name in NAMES)], rows)
 
 
 if __name__ == "__main__":

@@ -197,4 +197,4 @@ if __name__ == "__main__":
     with threadpool_limits(1):
         for table in sys.argv[1:] or tables:
             header, *rows = tables[table]()
-            publish("classes.md", table, header, rows)
+            publish("classes", table, header, rows)

@@ -44,13 +44,14 @@ def available(names: Iterable[str]) -> list[str]:
     return [name for name in names if name in known]
 
 
-def publish(page: str, name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print a table, and put it between ``<!-- table: NAME -->`` and ``<!-- end -->`` in a page."""
+def publish(study: str, name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table, and put it between ``<!-- table: STUDY.NAME -->`` and ``<!-- end -->``."""
     table = tabulate(list(rows), header, tablefmt="github", disable_numparse=True)
     print(f"\n{name}\n{table}", flush=True)
-    path = DOCS / page
-    block = re.compile(rf"(<!-- table: {re.escape(name)} -->\n).*?(<!-- end -->)", re.DOTALL)
-    text, found = block.subn(lambda m: f"{m[1]}{table}\n{m[2]}", path.read_text(encoding="utf-8"))
-    if not found:
-        raise SystemExit(f"{path} has no place for the table {name!r}")
-    path.write_text(text, encoding="utf-8")
+    block = re.compile(rf"(<!-- table: {study}\.{name} -->\n).*?(<!-- end -->)", re.DOTALL)
+    for path in (DOCS / "quality.md", DOCS / "speed.md"):
+        text, found = block.subn(lambda m: f"{m[1]}{table}\n{m[2]}", path.read_text("utf-8"))
+        if found:
+            path.write_text(text, encoding="utf-8")
+            return
+    raise SystemExit(f"the manual has no place for the table {study}.{name}")

@@ -148,7 +148,7 @@ def report(name: str, header: list[str], rows: list[list[str]], quick: bool) -> 
     if quick:
         print("\n".join("\t".join(row) for row in [header, *rows]))
     else:
-        publish("large-data.md", name, header, rows)
+        publish("dask_scale", name, header, rows)
 
 
 def n_bytes(value: Any) -> int:

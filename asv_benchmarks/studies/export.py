@@ -40,7 +40,7 @@ def size() -> None:
         "`amazon_access`, of thousands of categories": found.loc["amazon_access"],
     }
     lines = [(title, *(f"{x:,.0f}" for x in row)) for title, row in rows.items()]
-    publish("export.md", "size", ["table", *_NAMES.values()], lines)
+    publish("export", "size", ["table", *_NAMES.values()], lines)
 
 
 def time() -> None:
@@ -66,7 +66,7 @@ def time() -> None:
         times = best_times(*(lambda one=one: run(one) for one in _NAMES), repeat=3)
     pairs = zip(_NAMES.values(), times, strict=True)
     lines = [(name, f"{seconds:.2f}", f"{seconds / times[0]:.1f}") for name, seconds in pairs]
-    publish("export.md", "time", ["database", "seconds", "over DuckDB's"], lines)
+    publish("export", "time", ["database", "seconds", "over DuckDB's"], lines)
 
 
 if __name__ == "__main__":

@@ -60,7 +60,7 @@ def main() -> None:
     jobs = (delayed(scores)(task, seed) for task in MAIN for seed in range(SPLITS))
     means = np.mean(Parallel(n_jobs=-1)(jobs), axis=0)
     rows = [[model, *(f"{v:.3f}" for v in row)] for model, row in zip(MODELS, means, strict=True)]
-    publish("quality.md", "few_features", ["five features", *map(MEASURES.get, NAMES)], rows)
+    publish("few_features", "few_features", ["five features", *map(MEASURES.get, NAMES)], rows)
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ def main() -> None:
             for work, title, peer in _ROWS
         ]
     publish(
-        "speed.md",
+        "files",
         "files",
         ["whole command", "seconds", "peer", "peer's seconds", "ratio"],
         [

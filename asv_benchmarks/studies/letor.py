@@ -32,7 +32,7 @@ def main() -> None:
     for loss, surrogate in product(("average_precision", "ndcg", "auc"), ("auto", "hinge")):
         mean = np.mean([test_scores(loss, surrogate, fold) for fold in range(1, 6)], axis=0)
         rows.append([f"`{loss}`", surrogate, *(f"{value:.4f}" for value in mean)])
-    publish("quality.md", "letor", ["loss", "surrogate", "MAP", "NDCG@10"], rows)
+    publish("letor", "letor", ["loss", "surrogate", "MAP", "NDCG@10"], rows)
 
 
 if __name__ == "__main__":

@@ -266,4 +266,4 @@ if __name__ == "__main__":
     studies = {"holds": holds, "gaps": gaps, "coverage": coverage, "time": timed}
     for table in sys.argv[1:] or list(studies)[:-1]:
         header, *rows = studies[table]()
-        publish("limits.md", table, header, rows)
+        publish("limits", table, header, rows)

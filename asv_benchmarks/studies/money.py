@@ -118,4 +118,4 @@ def money() -> Iterator[list[str]]:
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)  # LightGBM's, of feature names
     header, *rows = money()
-    publish("limits.md", "money", header, rows)
+    publish("money", "money", header, rows)

@@ -95,7 +95,7 @@ def simulated() -> None:
         rows.append([f"{n_trained:,}", *(f"{sum(x)} of {len(x)}" for x in found.values())])
     header = ["training rows", *(f"unchanged, {n:,} rows" for n in RUNS), *CHANGES]
     by_case = list(zip(header, *rows, strict=True))
-    publish("monitor.md", "simulated", by_case[0], by_case[1:])
+    publish("monitor", "simulated", by_case[0], by_case[1:])
 
 
 def real() -> None:
@@ -125,7 +125,7 @@ def real() -> None:
                     print(name, change, "missed", column, file=sys.stderr)
     titles = ["unchanged, 200 rows", "unchanged, all test rows", *CHANGES]
     counts = (f"{sum(x)} of {len(x)}" for x in found.values())
-    publish("monitor.md", "real", ["new rows", "alarms"], zip(titles, counts, strict=True))
+    publish("monitor", "real", ["new rows", "alarms"], zip(titles, counts, strict=True))
 
 
 def time() -> None:
@@ -143,7 +143,7 @@ def time() -> None:
         both = command("monitor", new, model), command("predict", new, model, "-o", scores)
         ours, peer = best_times(*both, repeat=2)
     row = ["CSV, 10⁶ rows × 18", f"{ours:.2f}", f"{peer:.2f}", f"{ours / peer:.2f}"]
-    publish("monitor.md", "time", ["seconds", "`monitor`", "`predict`", "ratio"], [row])
+    publish("monitor", "time", ["seconds", "`monitor`", "`predict`", "ratio"], [row])
 
 
 def main() -> None:

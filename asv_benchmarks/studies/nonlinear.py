@@ -58,7 +58,7 @@ def main() -> None:
         [label, *(f"{score:.3f} ({seconds:.2f} s)" for score, seconds in mean[:, i])]
         for i, label in enumerate(models("f1"))
     ]
-    publish("quality.md", "nonlinear", ["model", *(MEASURES[name] for name in NAMES)], rows)
+    publish("nonlinear", "nonlinear", ["model", *(MEASURES[name] for name in NAMES)], rows)
 
 
 if __name__ == "__main__":

@@ -120,7 +120,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder:
         rows = [against_the_table_scan(Path(folder), full), *against_dlib(Path(folder), python)]
-    publish("speed.md", "peers", ["hinge fit", "structperf", "peer", "faster by"], rows)
+    publish("peers", "peers", ["hinge fit", "structperf", "peer", "faster by"], rows)
 
 
 if __name__ == "__main__":

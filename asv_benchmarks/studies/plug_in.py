@@ -155,4 +155,4 @@ if __name__ == "__main__":
     tables = {table.__name__: table for table in (classes, labels, sparse_tuning)}
     for table in sys.argv[1:] or tables:
         header, *rows = tables[table]()
-        publish("plug-in.md", table, header, rows)
+        publish("plug_in", table, header, rows)

@@ -1,6 +1,6 @@
 """The real data sets from OpenML, through scikit-learn's fetcher, checked by shape and class sizes.
 
-It has the interface of a data folder's ``load.py``. docs/studies.md credits the sets.
+It has the interface of a data folder's ``load.py``. docs/quality.md credits the sets.
 """
 
 from __future__ import annotations
@@ -179,7 +179,7 @@ def letor_fold(k: int) -> NoReturn:
 def _no_source(name: str) -> NoReturn:
     raise SystemExit(
         f"scikit-learn cannot fetch {name}; put it in a folder that STRUCTPERF_DATA names, as "
-        "docs/studies.md describes"
+        "docs/quality.md describes"
     )
 
 

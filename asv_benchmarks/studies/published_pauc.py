@@ -1,4 +1,4 @@
-"""Partial AUC of the structural SVMs and their published rivals, for docs/published.md.
+"""Partial AUC of the structural SVMs and their published rivals, for docs/quality.md.
 
 Run ``python -m asv_benchmarks.studies.published_pauc``; ``--quick`` is a tiny trial.
 """
@@ -211,7 +211,7 @@ def main() -> None:
         if args.quick:
             print(f"\n{name}\n{tabulate(rows, header, disable_numparse=True)}")
         else:
-            publish("published.md", name, header, rows)
+            publish("published_pauc", name, header, rows)
 
     def by_method(name: str, cell: Any) -> None:
         rows = [[m, *(cell(t, m) if m in areas[t] else "" for t in tasks)] for m in METHODS]

@@ -152,7 +152,7 @@ def main() -> None:
     table = run(MAIN, surrogates, SPLITS)
     gains = table[..., 1] - table[..., 0]
     publish(
-        "quality.md",
+        "quality",
         "tasks",
         ["task", *titles],
         [
@@ -167,12 +167,12 @@ def main() -> None:
     searched = np.mean(Parallel(n_jobs=-1)(jobs), axis=0)
     rivals = {"with its defaults": means[0], "with C and class weights searched": searched}
     publish(
-        "quality.md",
+        "quality",
         "rivals",
         ["gain over logistic regression", *titles],
         [[name, *(f"{v:+.3f}" for v in means[1] - row)] for name, row in rivals.items()],
     )
-    publish("quality.md", "surrogates", ["model", *titles], rows)
+    publish("quality", "surrogates", ["model", *titles], rows)
     draw(gains)
 
     rows = []
@@ -182,7 +182,7 @@ def main() -> None:
         found = gains if tasks is MAIN else np.diff(run(tasks, ("auto",), SPLITS))[..., 0]
         worst = [f" ({v:+.3f})" if len(tasks) > 1 else "" for v in found.min(axis=0)]
         rows.append([group, *(f"{m:+.3f}{w}" for m, w in zip(found.mean(0), worst, strict=True))])
-    publish("quality.md", "groups", ["data", *titles], rows)
+    publish("quality", "groups", ["data", *titles], rows)
 
 
 if __name__ == "__main__":

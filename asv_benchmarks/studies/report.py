@@ -52,7 +52,7 @@ def main() -> None:
         ]
     facts = zip(_COMMANDS, times, ["", *sizes], strict=True)
     lines = [(title, f"{t:.1f}", f"{t / times[0]:.1f}", size) for title, t, size in facts]
-    publish("report.md", "time", ["command", "seconds", "over `evaluate`'s", "megabytes"], lines)
+    publish("report", "time", ["command", "seconds", "over `evaluate`'s", "megabytes"], lines)
 
 
 if __name__ == "__main__":

@@ -100,8 +100,8 @@ def sampling(models: list[str], names: list[str], n_splits: int, write: bool) ->
             )
     rows = list(zip(kinds, *auc.values(), strict=True))
     if write:
-        publish("samples.md", "sampling", ["training rows", *auc], rows)
-        publish("samples.md", "rates", ["model", "with weights", "with a prior"], rates)
+        publish("samples", "sampling", ["training rows", *auc], rows)
+        publish("samples", "rates", ["model", "with weights", "with a prior"], rates)
     else:
         print(*rows, *rates, sep="\n")
 
@@ -141,7 +141,7 @@ def forward() -> None:
         for name, scores in zip([*DATED, "**mean**"], [*found, np.mean(found, axis=0)], strict=True)
     ]
     header = ["table", "StructGAM with `time`", "without", "LightGBM, stopped early"]
-    publish("samples.md", "time", header, rows)
+    publish("samples", "time", header, rows)
 
 
 def _signed(change: float) -> str:

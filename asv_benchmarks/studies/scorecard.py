@@ -18,7 +18,7 @@ from asv_benchmarks.studies.common import publish
 from asv_benchmarks.studies.scorecard_rivals import OptBinningCard, rival_scores
 from structperf import StructGAM, StructScorecard, metrics
 
-PAGE, MEASURES = "scorecard.md", {"auc": "AUC", "partial_auc": "partial AUC", "f1": "F1"}
+MEASURES = {"auc": "AUC", "partial_auc": "partial AUC", "f1": "F1"}
 SMALL: dict[str, Any] = {"max_conditions": 6, "max_points": 5}
 FEW_POSITIVES = 150
 
@@ -60,7 +60,7 @@ def report(table: str, results: list[dict[str, list[float]]]) -> None:
     for model in results[0]:
         *scores, size = np.mean([result[model] for result in results], axis=0)
         rows.append([model, "" if np.isnan(size) else f"{size:.1f}", *map("{:.4f}".format, scores)])
-    publish(PAGE, table, ["model", "conditions", *MEASURES.values()], rows)
+    publish("scorecard", table, ["model", "conditions", *MEASURES.values()], rows)
 
 
 def six_conditions() -> None:
@@ -124,7 +124,7 @@ def fit_times() -> None:
     for n in (20_000, 200_000):
         taken = seconds(StructScorecard("partial_auc"), *curved_problem(n))
         rows.append(["`StructScorecard`", f"{n:,} generated rows", f"{taken:.2f}"])
-    publish(PAGE, "time", ["model", "rows", "seconds"], rows)
+    publish("scorecard", "time", ["model", "rows", "seconds"], rows)
 
 
 def main() -> None:

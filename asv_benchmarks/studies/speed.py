@@ -230,7 +230,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     for name in parser.parse_args().tables or tables:
         header, *rows = tables[name]()
-        publish("speed.md", name, header, rows)
+        publish("speed", name, header, rows)
 
 
 if __name__ == "__main__":

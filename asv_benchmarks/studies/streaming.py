@@ -61,7 +61,7 @@ def main() -> None:
         print(*header, sep="\t")
         print("\n".join("\t".join(row) for row in rows))
     else:
-        publish("large-data.md", "streaming", header, rows)
+        publish("streaming", "streaming", header, rows)
 
 
 if __name__ == "__main__":

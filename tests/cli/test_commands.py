@@ -277,7 +277,7 @@ def test_publishers_files_work_as_they_are(
     assert report["measures"][0]["value"] > least
 
 
-@pytest.mark.parametrize("page", ["command-line.md", "svmperf.md"])
+@pytest.mark.parametrize("page", ["command-line.md", "solvers.md", "review.md"])
 def test_the_manuals_commands_have_the_right_options(page):
     text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
     lines = re.findall(r"(?m)(?:^|\| `)structperf (\w+ +[\w-]+\.\w+ [^`#>\\\n]+)", text)

@@ -37,4 +37,4 @@ def test_links_lead_somewhere_and_tables_are_filled(page):
     text = page.read_text(encoding="utf-8")
     targets = re.findall(r"\]\((?!https?:)([^)#\s]+\.\w+|[\w/]+/)[^)]*\)", text)
     assert [target for target in targets if not (page.parent / target).exists()] == []
-    assert re.findall(r"<!-- table: (\w+) -->\s*<!-- end -->", text) == []
+    assert re.findall(r"<!-- table: (\S+) -->\s*(?:\|.*\n){0,2}<!-- end -->", text) == []

@@ -159,7 +159,7 @@ def test_what_is_expected_of_a_source_is_true_of_the_manuals_copy(datasets, name
 
 
 def test_the_manual_gives_every_source():
-    page = (ROOT / "docs" / "studies.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "quality.md").read_text(encoding="utf-8")
     found = {line.split("`")[1]: line for line in page.splitlines() if line.startswith("| `")}
     assert [
         n for n, s in public.SOURCES.items() if f"| {s.data_id} |" not in found.get(n, "")
