@@ -8,6 +8,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_consistent_length
 
+from structperf._lazy import gathered
 from structperf._typing import Bools, Floats, Matrix
 from structperf.estimators.linear import read_matrix
 from structperf.estimators.outcome import Outcome, read_two_classes
@@ -22,6 +23,7 @@ def read_rows(
     estimator: Any, X: Matrix, y: ArrayLike, measure: Measure | None
 ) -> tuple[Schema, Matrix, Outcome]:
     """Check numbers and two classes. ``measure`` is what ``score`` is to report."""
+    X, y = gathered(X, y)
     (schema, X), outcome = read_matrix(X), read_two_classes(estimator, y)
     check_consistent_length(X, outcome.target.y)
     return schema, X, replace(outcome, measure=measure)

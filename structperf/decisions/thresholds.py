@@ -13,6 +13,9 @@ from structperf.losses.curve import Curve
 from structperf.losses.registry import get_measure
 from structperf.metrics.threshold import allowed_cuts, best_cut, threshold_at
 
+# The measure that is best at the cut nearest to each of a measure's own limits.
+_LIMITED = {"min_precision": "precision", "min_recall": "recall", "max_fpr": "tnr"}
+
 
 class CutDefaults(NamedTuple):
     """What an estimator does where a measure of an order leaves the cut open."""
@@ -89,7 +92,10 @@ def operating_threshold(
             warnings.warn(f"{error}, so the cut is put as near to it as it can be", stacklevel=2)
     if allowed is not None:
         # What the user asked for comes before a limit that is only the measure's own.
-        within = within & allowed if (within & allowed).any() else allowed
+        within = within & allowed
+        if not within.any():
+            nearest = [_LIMITED[name] for name in aim.limits]
+            aim, within = Aim(get_measure(nearest[0]), {}) if nearest else aim, allowed
     if aim.share is None:
         return threshold_at(curve.score, best_cut(aim.goal, curve, within)[0])
     # Rounded, so that a tied block which straddles the share evenly is always left out.

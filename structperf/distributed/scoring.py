@@ -10,7 +10,6 @@ import dask
 import dask.array as da
 import numpy as np
 
-from structperf._lazy import tallied as tally  # noqa: F401
 from structperf._lazy.parts import feature_parts
 from structperf._typing import Array, Floats, Matrix
 

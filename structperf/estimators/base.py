@@ -151,9 +151,14 @@ class Estimator(BaseEstimator):
         self.__dict__.update(facts, model_=model)
         return self
 
-    def _scores(self, X: Matrix) -> Floats:
-        """Return the model's scores in memory, of shape (rows, outputs)."""
-        return np.asarray(*gathered(self._applied(X, np.asarray, self._model.intercept.shape)))
+    def _scores(self, X: Matrix, *columns: Any) -> tuple[Any, ...]:
+        """Return the scores, of shape (rows, outputs), then the columns, all in memory.
+
+        Dask inputs are computed together, as a shuffle can give another order each time.
+        """
+        if self._model.opaque is not None:
+            X, *columns = gathered(X, *columns)  # type: ignore[assignment]
+        return gathered(self._applied(X, np.asarray, self._model.intercept.shape), *columns)
 
     def _applied(
         self, X: Matrix, function: Callable[[Floats], Array], shape: tuple[int, ...]

@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
-from structperf._lazy import gathered, is_collection
+from structperf._lazy import is_collection
 from structperf._typing import Array, Floats, Indices, Matrix
 from structperf.decisions.rules import Threshold
 from structperf.estimators.base import Estimator, as_optional, reported, top_rows
@@ -149,8 +149,8 @@ class Classifier(ClassifierMixin, Estimator):
         if qid is None and getattr(self, "by_query_", False):
             raise ValueError("this model has a top k in each period, so score needs qid= too")
         X, qid = without_columns(X, qid)
-        model, scores = self._model, self._scores(X)
-        y, weight, *beside = gathered(y, sample_weight, amount, cost, sensitive_features)
+        model, beside = self._model, [amount, cost, sensitive_features]
+        scores, y, weight, qid, *beside = self._scores(X, y, sample_weight, qid, *beside)
         given = dict(zip(BESIDE, beside, strict=True))
         measure = for_task(model.provenance.measure or get_measure("accuracy"), model.task)[0]
         options = {name: given[name] for name in ("amount", "cost") if measure.needs_amount}
@@ -209,7 +209,8 @@ class Classifier(ClassifierMixin, Estimator):
     def _decided(self, X: Matrix, function: Any, shape: tuple[int, ...], *beside: Any) -> Any:
         if not self._model.needs:
             return self._applied(X, function, shape)
-        return function(self._scores(X), **dict(zip(BESIDE, gathered(*beside), strict=True)))
+        scores, *columns = self._scores(X, *beside)
+        return function(scores, **dict(zip(BESIDE, columns, strict=True)))
 
 
 def _margins(model: Model, sign: int, scores: Floats, **beside: Any) -> Floats:

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
+from structperf._lazy import gathered
 from structperf._typing import Floats, Matrix
 from structperf.decisions.calibrating import isotonic
 from structperf.decisions.rules import Threshold
@@ -136,6 +137,7 @@ class CalibratedRanker(Classifier):
     ) -> Self:
         """Fit the ranker and the map. ``groups`` and ``time`` shape the folds."""
         wrapped = Wrapped(self, _or_default(self.estimator))
+        X, y, sample_weight, groups, time = gathered(X, y, sample_weight, groups, time)
         X, groups, time = without_columns(X, groups, time)
         outcome = read_two_classes(self, y, sample_weight, wrapped.pos_label)
         wrapped.take(X, outcome.with_sampling(groups, time), self.prior)

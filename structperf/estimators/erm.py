@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_consistent_length
 
+from structperf._lazy import gathered
 from structperf._typing import Bools, Floats, Matrix
 from structperf.decisions.calibration import Calibration
 from structperf.estimators.base import (
@@ -109,6 +110,7 @@ class ERMClassifier(Classifier):
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Minimise the risk. Weights act as repeated rows, and sparse X stays sparse."""
         self._check_parameters()
+        X, y, sample_weight = gathered(X, y, sample_weight)
         (schema, X), outcome = read_matrix(X), read_two_classes(self, y, sample_weight)
         positive, weight = outcome.target.y, outcome.target.weight_or_ones
         check_consistent_length(X, positive)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array
 
-from structperf._lazy import gathered, is_collection
+from structperf._lazy import is_collection
 from structperf._typing import Floats, Matrix
 from structperf.model.schema import Field, Schema
 from structperf.model.terms import Linear
@@ -23,7 +23,6 @@ X_FORMATS: dict[str, Any] = {"accept_sparse": ("csr", "csc"), "dtype": (np.float
 
 def read_matrix(X: Matrix) -> tuple[Schema, Matrix]:
     """Return the schema of training rows, and their numbers. An identifier's are all 0."""
-    (X,) = gathered(X)
     if not nw.dependencies.is_into_dataframe(X) or 0 in X.shape:
         X = _checked(X)
         return Schema.numeric(X.shape[1]), X

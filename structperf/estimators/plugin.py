@@ -11,6 +11,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
+from structperf._lazy import gathered
 from structperf._typing import Floats, Indices, Matrix
 from structperf.adapters.opaque import Opaque
 from structperf.constraints import group_counts
@@ -179,6 +180,9 @@ class PlugInClassifier(Classifier):
         wrapped = Wrapped(self, self._wrapped(), self._prefers_probabilities)
         if not (self._prefers_probabilities and hasattr(wrapped.estimator, "predict_proba")):
             self._refuse_margins(measure)
+        X, y, sample_weight, groups, time, amount, cost, sensitive_features, qid = gathered(
+            X, y, sample_weight, groups, time, amount, cost, sensitive_features, qid
+        )
         X, groups, time, qid = without_columns(X, groups, time, qid)
         known: Any = {"pos_label": wrapped.pos_label, "known": wrapped.known_classes}
         outcome = read_outcome(self, measure, y, sample_weight, amount, cost, **known)

@@ -192,7 +192,7 @@ class StructScorecard(Classifier):
 
     def points(self, X: Matrix) -> Array:
         """Return each row's total, a whole number: the sum of its lines in :meth:`table`."""
-        return np.asarray(self.card_.points_of(self._scores(X)[:, 0]))
+        return np.asarray(self.card_.points_of(self._scores(X)[0][:, 0]))
 
     def table(self) -> pd.DataFrame:
         """Return a row for each line: "column", "bin", "points", and training "rows" and "rate"."""

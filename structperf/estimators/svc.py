@@ -250,10 +250,10 @@ def linear_problem(
     estimator, (*weighed, groups, time, sensitive, qid) = trainer.estimator, columns
     X, groups, time, qid = without_columns(X, groups, time, qid)
     if is_lazy := is_collection(X):
-        names = "sample_weight", "amount", "cost", "groups", "time", "sensitive_features"
-        given = dict(zip(names, (*weighed, groups, time, sensitive), strict=True))
+        names = "sample_weight", "amount", "cost", "groups", "time", "sensitive_features", "qid"
+        given = dict(zip(names, (*weighed, groups, time, sensitive, qid), strict=True))
         schema, rows, labels, coded = read_collections(estimator, X, y, **given)
-        *weighed, groups, time, sensitive = (c and c.expanded() for c in coded)
+        *weighed, groups, time, sensitive, qid = (c and c.expanded() for c in coded)
         outcome = read_outcome(estimator, trainer.loss, labels.values, *weighed, codes=labels.codes)
         outcome = replace(outcome, target=replace(outcome.target, fingerprints=rows.fingerprints()))
     else:

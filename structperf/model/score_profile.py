@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from structperf._typing import Array, Floats, Matrix
+from structperf._typing import Array, Floats, Indices, Matrix
 from structperf.model.columns import Columns
 from structperf.model.expressions import Batch, places_of
 from structperf.model.fields import NumberFields
@@ -22,6 +22,7 @@ _MAX_ROWS, _MIN_ROWS, _MAX_SCORES = 20_000, 2000, 200_000
 _MAX_MEANS = 10_000
 # A wider matrix holds features that were made from columns, and not columns.
 _MAX_PROFILED = 256
+_PARTS, _PART_CELLS = 24, 1 << 19  # a part has at most the larger of 1/24 of X and so many cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +70,10 @@ def with_score_profile(
     if weight is not None:
         weights[0] = weight[rows] / weight.max()
     weights /= weights.sum(axis=1, keepdims=True)
-    batch = None
+    own, means = None, None
     if columns is not None and model.opaque is None:
-        batch = Batch(columns if rows.size == n_rows else columns.take(rows))
-    found = model.sum.scores(batch) if scores is None and batch else np.asarray(scores)[rows]
+        own, means = _scores_and_sums(model, columns, rows, weights)
+    found = np.asarray(own) if scores is None else np.asarray(scores)[rows]
     special, by_weight = [()] * found.shape[1], None if weight is None else weights[0]
     needed: dict[str, Any] = {name: keywords.get(name) for name in model.needs}
     needed = {name: x if np.ndim(x) == 0 else np.asarray(x)[rows] for name, x in needed.items()}
@@ -80,12 +81,25 @@ def with_score_profile(
     profile = ScoreProfile(
         tuple(number_profiles(np.array(found.T, dtype=np.float64), special, by_weight)),
         None if decided is None else weights @ decided,
-        None if batch is None else column_sums(model, batch, weights),
+        means,
     )
     schema = model.schema
     if columns is not None:
         schema = schema.with_profiles(_column_profiles(model, columns, weight))
     return replace(model, schema=schema, provenance=replace(model.provenance, scores=profile))
+
+
+def _scores_and_sums(
+    model: Model, columns: Columns, rows: Indices, weights: Floats
+) -> tuple[Floats, Floats | None]:
+    """Return the scores and :func:`column_sums` of some rows, copying a small part of X at once."""
+    n_parts = min(_PARTS * rows.size // columns.n_rows, rows.size * len(columns) // _PART_CELLS) + 1
+    scores, sums = [], []
+    for part in np.array_split(np.arange(rows.size), min(n_parts, rows.size)):
+        batch = Batch(columns.take(rows[part]))
+        scores.append(model.sum.scores(batch))
+        sums.append(column_sums(model, batch, weights[:, part]))
+    return np.concatenate(scores), None if sums[0] is None else np.sum(np.array(sums), axis=0)
 
 
 def _column_profiles(model: Model, columns: Columns, weight: Floats | None) -> dict[int, Profile]:

@@ -123,6 +123,10 @@ def monitor_file(
     if not getattr(measure, "needs_amount", False):
         money = {role: given.get(role) for role in ("amount", "cost")}
         refuse_unused(money, "is read by neither the model nor its measure", model.needs)
+    record = model.provenance
+    is_read = {"qid": record.by_query, GROUP: any(limit.needs_groups for limit in record.limits)}
+    unread = {role: given.get(role) for role in is_read if not is_read[role]}
+    refuse_unused(unread, "is read by neither the model, its measure nor its limits", model.needs)
     roles = trained_roles(model) | given
     roles = {role: name for role, name in roles.items() if role not in ("groups", "time")}
     labels = list(targets) or (model.layout.targets if isinstance(model.layout, Layout) else [])

@@ -45,20 +45,17 @@ CONTEXTS = [
     "threshold t.csv --target y --score p",
     "threshold t.csv --target y --score p --at-least precision=0.7",
     "monitor t.csv plain.json",
+    "revise t.csv card.json --write-terms terms.csv",
+    "revise t.csv plain.json --drop a -o new.json",
     f"report t.csv plain.json {FEW}",
     "losses",
 ]
 VALUES = {
     **{"--format": "svmlight", "--separator": ";", "--decimal": ",", "--encoding": "utf-16"},
     **{"--loss": "mcc", "--param": "k=3", "--pos-label": "0", "--prior": "0.05", "--target": "g"},
-    **{
-        "--weight": "w",
-        "--amount": "w",
-        "--cost": "c",
-        "--group": "job",
-        "--by": "g",
-        "--qid": "s",
-    },
+    **{"--weight": "w", "--amount": "w", "--cost": "c", "--group": "job", "--by": "g"},
+    **{"--qid": "s", "--write-terms": "w.csv", "--terms": "t.csv", "--terms-encoding": "utf-16"},
+    **{"--drop": "b", "--reason": "why"},
     **{"--subject": "s", "--time": "p", "--score": "a", "--doc": "t", "--keep": "a"},
     **{"--ignore": "a", "--categorical": "n", "--text": "job", "--special": "n=3"},
     **{"--C": "0.001", "--surrogate": "unknown", "--solver": "pegasos", "--tol": "0.9"},
@@ -93,7 +90,7 @@ def folder(tmp_path_factory):
     rows = pd.DataFrame(rng.normal(size=(n, 3)).round(2), columns=["a", "b", "noise"])
     rows = rows.assign(n=rng.integers(0, 8, n), job=rng.choice(["top hat", "no hat", "cap"], n))
     risk = 2 * rows.a - 1.5 * rows.b + 3 * (rows.n % 3 == 0) + rng.logistic(size=n)
-    risk += 5 * np.sign(rows.a * rows.b)
+    risk += 3 * np.sign(rows.a * rows.b)
     rows = rows.assign(w=rng.integers(1, 9, n), m=rng.integers(1, 50, n), c=rng.integers(1, 9, n))
     rows = rows.assign(g=rng.choice(["u", "v"], n), t=rng.permutation(n), q=np.arange(n) // 4)
     rows = rows.assign(s=risk.rank().astype(int) // 6, p=(risk + rng.normal(size=n) * 2).round(2))

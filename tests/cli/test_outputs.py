@@ -90,6 +90,7 @@ def test_a_signal_leaves_no_file_behind(loans, tmp_path, name):
     (scratch := tmp_path / "scratch").mkdir()
     code = (
         "import os, signal, sys; from structperf.cli import main, results\n"
+        "signal.signal(signal.SIGHUP, signal.SIG_DFL)  # nohup would have it ignored\n"
         "def stop(rows, draft, header):\n"
         "    assert os.listdir('scratch') and draft.exists()\n"
         f"    os.kill(os.getpid(), signal.{name})\n"

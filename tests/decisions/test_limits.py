@@ -39,7 +39,7 @@ def plain(seed):
 
 def weighted(seed):
     target, scores = normals(1500, seed)
-    return replace(target, weight=np.random.default_rng(seed).uniform(1, 5, 1500)), scores
+    return replace(target, weight=np.random.default_rng([seed, 1]).uniform(1, 5, 1500)), scores
 
 
 def repeated(seed):

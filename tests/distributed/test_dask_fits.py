@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+import structperf as sp
 from structperf import (
     StructRanker,
     StructSVC,
@@ -22,6 +23,8 @@ from structperf import (
     metrics,
 )
 from structperf.cli import main
+from structperf.estimators.svc import linear_problem
+from structperf.estimators.trainer import Trainer
 from structperf.metrics.threshold import best_threshold
 from structperf.solvers.one_slack import one_slack
 
@@ -58,8 +61,8 @@ def lazy(X, chunks=UNEVEN):
 
 
 def problem_of(loss, X, y, weight):
-    columns = {"sample_weight": weight, "amount": None, "cost": None}
-    return StructSVC()._problem(loss, X, y, None, **columns)[1]
+    trainer = Trainer(StructSVC(loss, surrogate="hinge"))
+    return linear_problem(trainer, X, y, weight, *[None] * 6)[-1]
 
 
 def assert_same_fit(spread, local):
@@ -276,6 +279,27 @@ def test_rows_that_stay_together_raise_no_alarm(move):
         (lazy(X, 200)[mixed].rechunk(300), y[mixed]),
     ]:
         assert StructSVC("auc").fit(*data).score(*data) == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "StructSVC",
+        "StructGAM",
+        "StructScorecard",
+        "ERMClassifier",
+        "PlugInClassifier",
+        "CalibratedRanker",
+    ],
+)
+def test_every_estimator_keeps_a_sorted_frames_columns_together(kind):
+    frame, (X, y) = moved_frame("sort"), rows()
+    X, lazy_rows = pd.DataFrame(X[:, :2], columns=["a", "b"]), (frame[["a", "b"]], frame["y"])
+    model = getattr(sp, kind)().fit(*lazy_rows)
+    assert metrics.score("auc", y, model.decision_function(X)) > 0.9
+    assert model.score(*lazy_rows) == pytest.approx(model.score(X, y))
+    with pytest.raises(ValueError, match="misaligned"):
+        model.fit(*(column.values for column in lazy_rows))
 
 
 def test_dask_is_not_imported_for_arrays():

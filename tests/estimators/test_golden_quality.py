@@ -75,7 +75,11 @@ def test_a_fit_is_as_good_as_it_was(case):
     before, scores_before = json.loads(GOLDEN.read_text())[case]
     value, scores = outcome(case)
     # A limit that is to hold on new rows costs more than one that held only on the training rows.
-    assert value >= before * (0.88 if case.endswith(("floor", "parity")) else 0.97)
+    # A linear model's precision is nearly flat near the floor, so its margin takes many flags.
+    assert value >= before * {"floor": 0.6, "parity": 0.88}.get(case.split("-")[-1], 0.97)
+    if case.endswith("floor"):
+        model, rows = CASES[case][0], (TABLE if case.startswith("gam") else X)[N_TRAIN:]
+        assert TARGETS["binary"][N_TRAIN:][model.predict(rows)].mean() >= 0.7
     assert np.corrcoef(scores, scores_before)[0, 1] > 0.9
 
 

@@ -32,7 +32,7 @@ def objective(model, X, y):
     w, b = model.coef_[0], model.intercept_[0] * (model.loss_.kind == "labels")
     scores = X @ w + b
     delta, g = model.loss_.most_violated(y, scores)
-    return (w @ w + b * b) / 2 + model.C * y.size * (delta + g @ scores)
+    return (w @ w + b * b) / 2 + model.C_ * y.size * (delta + g @ scores)
 
 
 def liblinear_optimum(X, signs, C, fit_intercept):
@@ -121,7 +121,7 @@ def test_the_dual_meets_its_optimality_conditions_with_dependent_cuts(seed):
 def test_a_full_bundle_merges_cuts_and_still_converges(solver, monkeypatch):
     X, y = blobs(200, d=30)
     roomy = hinge("error", C=0.1, solver=solver).fit(X, y)
-    monkeypatch.setattr(bundle, "_MOST_CUTS", 16)
+    monkeypatch.setattr(bundle, "_MAX_CUTS", 16)
     cramped = hinge("error", C=0.1, solver=solver).fit(X, y)
     assert cramped.n_iter_ > 16
     assert cramped.objective_ == pytest.approx(roomy.objective_, rel=1e-3)

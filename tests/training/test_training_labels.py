@@ -1,6 +1,7 @@
 """StructSVC and StructSVCCV on an indicator of L labels."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from structperf import StructGAM, StructSVC, StructSVCCV, get_loss
 from structperf.losses.joint import of_table
 from structperf.losses.smooth.log_loss import SigmoidLoss
 from structperf.losses.target import Target
+from structperf.model.terms import Linear
 from structperf.training import shared_labels
 
 SOLVERS = [("one_slack", 1e-3), ("cutting_plane", 1e-3), ("pegasos", 2e-2)]
@@ -122,8 +124,11 @@ def test_each_measure_is_about_as_good_as_the_true_model(name, surrogate):
     model = StructSVC(loss, surrogate=surrogate).fit(X, Y)
     score = model.score(X_new, Y_new)
     fits = [LogisticRegression().fit(X_new, y) for y in Y_new.T]
-    model.coef_ = np.concatenate([fit.coef_ for fit in fits])
-    model.intercept_ = np.concatenate([fit.intercept_ for fit in fits])
+    model.model_ = replace(
+        model.model_,
+        terms=(Linear(np.arange(X.shape[1]), np.concatenate([fit.coef_ for fit in fits])),),
+        intercept=np.concatenate([fit.intercept_ for fit in fits]),
+    )
     assert score > model.score(X_new, Y_new) - 0.03
 
 
