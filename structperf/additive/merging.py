@@ -22,7 +22,7 @@ from structperf.additive.lookups import PAIR_SIDE
 from structperf.additive.segments import find_segments
 from structperf.model.terms import Axis
 
-_CELL_PRICE = 0.004  # in log-likelihood, where 0.5 is what one useless parameter gains
+_CELL_PRICE = 0.0015  # in log-likelihood, where 0.5 is what one useless parameter gains
 # The price is raised until the tables fit a database's limit on the size of a view.
 _MAX_CELLS, _MAX_RAISES = 6000, 16
 # Each row has this share of the mean curvature besides its own, as a fit is too sure of its rows.

@@ -37,7 +37,7 @@ _ROUNDS = 5
 _MAX_COLUMNS, _MAX_FORMULA_BYTES = 64, 1 << 24
 _SCREEN_MODES, _PAIRS_AT_ONCE, _PROBES = 4, 256, 256
 # The terms of a kind that are expected before any is found: about the chance of a false first one.
-_EXPECTED_AT_FIRST = 0.03
+_EXPECTED_AT_FIRST = 0.1
 _MIN_EVIDENCE = 0.5  # however short the odds, so that no term is kept that adds nothing
 _HEREDITY = 0.5  # the share of the prior that goes by the size of the columns' own shapes
 # The screen sees a few functions of a term, but seldom less than this share of its evidence.

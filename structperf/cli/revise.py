@@ -16,7 +16,7 @@ from structperf.store import save
 from structperf.store.file_model import FileModel
 from structperf.workflows.evaluate import measure_of, read_labelled
 from structperf.workflows.labelled import Labelled
-from structperf.workflows.models import open_model
+from structperf.workflows.models import open_model, refuse_unread
 from structperf.workflows.options import refuse_unused
 from structperf.workflows.revise import revised
 from structperf.workflows.revise.edits import Edits
@@ -25,6 +25,7 @@ from structperf.workflows.revise.tables import read_table, table_of
 
 def run(args: Namespace) -> None:
     model = open_model(args.model)
+    refuse_unread(model, arguments.roles_of(args))
     if args.terms is None:
         refuse_unused(arguments.given(args, "terms_encoding"), "is for --terms")
     if args.write_terms is not None:
@@ -49,7 +50,8 @@ def run(args: Namespace) -> None:
 
 def _write_terms(args: Namespace, model: Model) -> None:
     changes = arguments.given(args, "terms", "drop", "prior", "reason")
-    refuse_unused(changes, "makes a new model, so it needs -o in place of --write-terms")
+    changes["groups"] = arguments.roles_of(args).get("groups")
+    refuse_unused(changes, "is for a new model, so it needs -o in place of --write-terms")
     columns, rows = _read(args, model)
     with in_file(args.model):
         table = table_of(model, columns, rows)

@@ -42,7 +42,7 @@ from structperf.training import Task
 
 # Shapes leave the log-loss little bias for the measure to remove, so held-out rows must show
 # clearly that more than a little of a refinement pays.
-_AUTO = Auto(share_scale=0.17)
+_AUTO = Auto(share_scale=0.17, row_evidence=2.0)
 
 
 def categorical_mask(estimator: Estimator) -> Bools:

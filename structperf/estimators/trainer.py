@@ -207,7 +207,12 @@ class Trainer:
 
 def _squared_lengths(block: Block) -> Floats:
     """Return the weighted sum of the rows' squared lengths, and that of the weights."""
-    squares = row_norms(block.X, squared=True)
+    X = block.X
+    if getattr(X, "format", None) == "csc":  # which row_norms would copy whole
+        step = X.shape[1] // 32 + 1
+        squares = sum(row_norms(X[:, j : j + step], True) for j in range(0, X.shape[1], step))
+    else:
+        squares = row_norms(X, squared=True)
     weight = np.ones(squares.size) if block.weight is None else block.weight
     return np.array([weight @ squares, weight.sum()])
 

@@ -21,7 +21,7 @@ _MAX_ROWS, _MIN_ROWS, _MAX_SCORES = 20_000, 2000, 200_000
 # Of columns times outputs. More would not be read, and would double the size of the model.
 _MAX_MEANS = 10_000
 # A wider matrix holds features that were made from columns, and not columns.
-_MAX_PROFILED = 256
+_MAX_PROFILED, _COLUMNS_AT_ONCE = 256, 64
 _PARTS, _PART_CELLS = 24, 1 << 19  # a part has at most the larger of 1/24 of X and so many cells
 
 
@@ -118,10 +118,12 @@ def _column_profiles(model: Model, columns: Columns, weight: Floats | None) -> d
         found[j] = replace(profile, singletons=max(float(once), known.singletons if known else 0))
     if numbers := [j for j in places if j not in found]:
         rows = number_rows(columns.n_rows, len(numbers), weight)
-        block = np.array(columns.take(rows).matrix(numbers).T, dtype=np.float64, order="C")
-        special = [fields[j].special_values for j in numbers]
-        profiles = number_profiles(block, special, None if weight is None else weight[rows])
-        found |= dict(zip(numbers, profiles, strict=True))
+        sample, weight = columns.take(rows), None if weight is None else weight[rows]
+        for start in range(0, len(numbers), _COLUMNS_AT_ONCE):
+            some = numbers[start : start + _COLUMNS_AT_ONCE]
+            block = np.array(sample.matrix(some).T, dtype=np.float64, order="C")
+            profiles = number_profiles(block, [fields[j].special_values for j in some], weight)
+            found |= dict(zip(some, profiles, strict=True))
     return found
 
 

@@ -31,6 +31,8 @@ class Auto(Surrogate):
     ample_rows: float = 30.0
     # The share of the refinement that is expected to be worth keeping, before the folds are seen.
     share_scale: float = math.inf
+    # The log-likelihood that a share loses for each held-out row that it gets wrong.
+    row_evidence: float = 4.0
 
     has_start = True
 
@@ -50,7 +52,9 @@ class Auto(Surrogate):
         if ratio >= self.ample_rows or settings.monitor.spent:
             return found.finished(first_as_good(problem, [whole], start.w))
 
-        shrunk, offset = shrink(problem, settings, refiner, found, self.share_scale)
+        shrunk, offset = shrink(
+            problem, settings, refiner, found, self.share_scale, self.row_evidence
+        )
         fit = found.fit
         fit.warning = fit.warning or out_of_budget(settings.monitor.spent, fit.gap, settings.tol)
         same = np.array_equal(shrunk, whole)

@@ -24,8 +24,6 @@ from structperf.surrogates.refinement import Refinement, Refiner, find_start, sa
 _FOLDS = 5  # so that a fold's model is nearly the whole one
 _ENOUGH_HELD_OUT = 500  # rows, which place the share well enough that no further fold is fitted
 _SHARES = np.array([0, 0.15, 0.3, 0.5, 0.75, 1])  # closer where the score changes fastest
-# Each held-out row that a share gets wrong makes it e⁴ times less credible.
-_EVIDENCE_OF_A_ROW = 4.0
 
 
 def effective_rows(problem: DataProblem) -> float:
@@ -51,12 +49,14 @@ def shrink(
     refiner: Refiner,
     whole: Refinement,
     prior_scale: float,
+    row_evidence: float,
 ) -> tuple[Floats, float]:
     """Return a model between the start and the refinement, and a change to its intercept.
 
     Training rows are scored more confidently than new ones, the more so the more features there
     are, so the change moves the threshold towards that of the held-out rows. The share of the
-    refinement that is kept has a half-normal prior of that scale.
+    refinement that is kept has a half-normal prior of that scale, and loses ``row_evidence`` in
+    log-likelihood for each held-out row that it gets wrong.
     """
     start = whole.start
     ratio = rows_per_feature(problem, start.penalty)
@@ -85,7 +85,7 @@ def shrink(
 
     held_out, base, change = Restricted(problem, held), base[held], change[held]
     wrong = np.array([_rows_wrong(held_out, base + share * change)[0] for share in _SHARES])
-    belief = softmax(-_EVIDENCE_OF_A_ROW * wrong - (_SHARES / prior_scale) ** 2 / 2)
+    belief = softmax(-row_evidence * wrong - (_SHARES / prior_scale) ** 2 / 2)
     share = belief @ _SHARES
     if not has_threshold(problem):
         # Averaging the folds' moves steadies an order; a threshold would be displaced by it.

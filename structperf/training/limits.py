@@ -268,8 +268,8 @@ class _Search:
             assert self.nearest is not None
             raise self.nearest.of_model()
         found = [self.best[i] for i in sorted(self.best)]
-        floor = found[-1][0][1] - _MAX_PRICE
-        fit = next(fit for (_, value), fit in found if value >= floor)
+        floor = np.subtract(found[-1][0], _MAX_PRICE)
+        fit = next(fit for rank, fit in found if np.all(rank >= floor))
         if self.aim.limits:  # the measure's own limit may be out of reach, which is said once
             scored = self.task._scored(self.rows, fit.w)
             ThresholdSearch(self.rows.loss, scored, STRUCTURAL, self.limits).best()

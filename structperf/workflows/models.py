@@ -6,6 +6,7 @@ from structperf.io.errors import FileError
 from structperf.model.layout import SparseLayout
 from structperf.model.model import Model
 from structperf.store import load_model
+from structperf.workflows.options import Roles, refuse_unused
 
 
 def open_model(path: str, for_rows: bool = True, to_score: bool = False) -> Model:
@@ -24,3 +25,15 @@ def trained_roles(model: Model) -> dict[str, str]:
     if isinstance(layout := model.layout, SparseLayout):
         return {"qid": "qid"}
     return {} if layout is None else layout.roles | ({"qid": layout.qid} if layout.qid else {})
+
+
+def refuse_unread(model: Model, roles: Roles) -> None:
+    """Refuse a column of money, queries or groups that judging the model would not read."""
+    record = model.provenance
+    is_read = {
+        **dict.fromkeys(("amount", "cost"), getattr(record.measure, "needs_amount", False)),
+        "qid": record.by_query or model.task == "ranking",
+        "sensitive_features": any(limit.needs_groups for limit in record.limits),
+    }
+    unread = {role: roles.get(role) for role in is_read if not is_read[role]}
+    refuse_unused(unread, "is read by neither the model, its measure nor its limits", model.needs)

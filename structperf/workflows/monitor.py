@@ -21,7 +21,7 @@ from structperf.model.drift import Drift, DriftCounter
 from structperf.model.layout import Layout
 from structperf.model.model import Model
 from structperf.model.schema import warn
-from structperf.workflows.models import trained_roles
+from structperf.workflows.models import refuse_unread, trained_roles
 from structperf.workflows.options import Roles, refuse_unused, require
 
 if TYPE_CHECKING:
@@ -120,13 +120,7 @@ def monitor_file(
     Its labels are judged if ``targets`` name them, or if it has the target of training.
     """
     counter, given, measure = DriftCounter(model), dict(roles or {}), model.provenance.measure
-    if not getattr(measure, "needs_amount", False):
-        money = {role: given.get(role) for role in ("amount", "cost")}
-        refuse_unused(money, "is read by neither the model nor its measure", model.needs)
-    record = model.provenance
-    is_read = {"qid": record.by_query, GROUP: any(limit.needs_groups for limit in record.limits)}
-    unread = {role: given.get(role) for role in is_read if not is_read[role]}
-    refuse_unused(unread, "is read by neither the model, its measure nor its limits", model.needs)
+    refuse_unread(model, given)
     roles = trained_roles(model) | given
     roles = {role: name for role, name in roles.items() if role not in ("groups", "time")}
     labels = list(targets) or (model.layout.targets if isinstance(model.layout, Layout) else [])

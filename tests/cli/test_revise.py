@@ -86,7 +86,7 @@ def test_a_prior_alone_and_a_dropped_term(revise, run, folder):  # noqa: F811
 def test_nothing_is_lost_or_ignored(revise, folder):
     revise("--write-terms", "t.csv")
     revise("--write-terms", "t.csv", error="would be lost")
-    revise("--write-terms", "u.csv", "--prior", "0.1", error="--prior makes a new model")
+    revise("--write-terms", "u.csv", "--prior", "0.1", error="--prior is for a new model")
     revise("--drop", "paid", "-o", folder / "additive.json", error="also the input")
     revise("--drop", "pain", "-o", "n.json", error="no term or column 'pain'")
     revise("--terms", folder / "d.csv", "-o", "n.json", error="needs a header with 'term'")

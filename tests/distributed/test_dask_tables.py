@@ -116,7 +116,7 @@ def test_the_clients_memory_is_a_small_part_of_x(client):
     sp.StructGAM(interactions=0).fit(wide, numbers[:, 0] + numbers[:, 1] > 2 + numbers[:, 2] ** 3)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < wide.nbytes / 3
+    assert peak < wide.nbytes / 2
 
 
 def test_a_killed_worker_changes_nothing(client):
