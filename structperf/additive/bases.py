@@ -21,7 +21,7 @@ from structperf.additive.lookups import PAIR_SIDE
 
 FAMILIES = LINE, CURVE, STEPS, SPIKES, LEVELS, MANY_LEVELS, PAIR = range(7)
 # A term costs the cube of its number of functions, and test scores are flat beyond these.
-_SHAPE_KNOTS, _PAIR_KNOTS, _PAIR_FUNCTIONS = 32, 16, 64
+_SHAPE_KNOTS, _PAIR_KNOTS, _PAIR_FUNCTIONS = 32, 24, 100
 _MONOTONE_PAIR_KNOTS = 7  # fewer, as a monotone pair needs a function for each two
 _FEW_LEVELS = 64  # beyond which a column's Hessian is not formed
 # The prior variance of a difference between some rows and the rest is halved at so many rows, or at

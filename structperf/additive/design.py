@@ -77,7 +77,7 @@ class Design:
             earlier, later = holdout(target, _LATER_SHARE)
             if varies(target.y, earlier) and varies(target.y, later):
                 drop_transient(model, earlier, later, options)
-        drop_unsupported(model, options)
+        drop_unsupported(model, options.pairs if isinstance(options.pairs, list) else [])
         merged = merge_bins(model, list(map(final_form, model.components)))
         model.components = [term.component for term in merged]
         h = sum(model.curvatures(), np.zeros(columns.n_rows)) / model.intercept.size
@@ -162,10 +162,16 @@ def _centred(block: TermBlock, coef: Floats, shares: list[Floats]) -> tuple[list
     return tables, means
 
 
-def shape_log_odds(columns: Columns, target: Target, places: Collection[int]) -> Floats:
-    """Return the rows' log-odds, by evidence, in a quick fit of smooth shapes for two classes."""
+def shape_log_odds(
+    columns: Columns, target: Target, places: Collection[int], required: Collection[int] = ()
+) -> Floats:
+    """Return the rows' log-odds, by evidence, in a quick fit of smooth shapes for two classes.
+
+    A shape that the data do not support is left out, unless its column is ``required``.
+    """
     whole, signs = Likelihood.of(target), np.zeros(len(columns))
     model = _shapes(columns, target, whole.sample(_ROWS_FOR_STRUCTURE), signs, places)[0]
+    drop_unsupported(model, [(j,) for j in required])
     if len(model.rows) < columns.n_rows:
         model = model.on(BinnedRows.of(columns, model.bins), whole)
     return np.asarray(model.scores[0])

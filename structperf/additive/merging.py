@@ -22,7 +22,8 @@ from structperf.additive.lookups import PAIR_SIDE
 from structperf.additive.segments import find_segments
 from structperf.model.terms import Axis
 
-_CELL_PRICE = 0.0015  # in log-likelihood, where 0.5 is what one useless parameter gains
+_CELL_PRICE = 0.004  # in log-likelihood, where 0.5 is what one useless parameter gains
+_PAIR_DISCOUNT = 0.25  # a pair is read as a picture, and a shape line by line
 # The price is raised until the tables fit a database's limit on the size of a view.
 _MAX_CELLS, _MAX_RAISES = 6000, 16
 # Each row has this share of the mean curvature besides its own, as a fit is too sure of its rows.
@@ -85,6 +86,7 @@ class _Table:
             n_numbers = 0 if bins.axis.edges is None else bins.rank.size
             return [_segments(self.h, self.h * self.values, n_numbers, price)]
         groups = [np.minimum(np.arange(PAIR_SIDE), b.coarse[0].max()) for b in self.basis.bins]
+        price *= _PAIR_DISCOUNT
         # The first pass is lenient, as the other axis is still to lose most of its bins.
         for along, share in ((0, 0.25), (1, 1.0), (0, 1.0)):
             other = np.equal.outer(np.unique(groups[1 - along]), groups[1 - along]).astype(float)

@@ -36,9 +36,10 @@ _ROUNDS = 5
 # The screens cost a pass over the rows for each candidate, so they keep to the strongest columns.
 _MAX_COLUMNS, _MAX_FORMULA_BYTES = 64, 1 << 24
 _SCREEN_MODES, _PAIRS_AT_ONCE, _PROBES = 4, 256, 256
-# The terms of a kind that are expected before any is found: about the chance of a false first one.
+# The terms of a kind that are expected before any is found. It bounds the chance of a false first
+# one, loosely.
 _EXPECTED_AT_FIRST = 0.1
-_MIN_EVIDENCE = 0.5  # however short the odds, so that no term is kept that adds nothing
+_MIN_EVIDENCE = 0.1  # however short the odds, so that no term is kept that adds nothing
 _HEREDITY = 0.5  # the share of the prior that goes by the size of the columns' own shapes
 # The screen sees a few functions of a term, but seldom less than this share of its evidence.
 _SCREEN_SEES = 0.25

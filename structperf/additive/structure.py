@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -68,12 +68,11 @@ def _minority(model: Backfit) -> float:
     return float(np.minimum(sizes, model.likelihood.weight.sum() - sizes).sum())
 
 
-def drop_unsupported(model: Backfit, options: Options) -> None:
+def drop_unsupported(model: Backfit, named: Collection[tuple[int, ...]]) -> None:
     """Remove the terms that the data speak against, and sort the rest: shapes, formulas, pairs.
 
-    Pairs that were asked for stay, and so do the shapes of a pair's columns.
+    Those of the ``named`` places stay, and so do the shapes of a pair's columns.
     """
-    named = options.pairs if isinstance(options.pairs, list) else []
     kept = [term for term in model.components if _is_supported(term) or term.basis.places in named]
     paired = {(j,) for term in kept if term.basis.is_pair for j in term.basis.places}
     model.remove([c for c in model.components if c not in kept and c.basis.places not in paired])

@@ -85,7 +85,9 @@ class Sample:
     ) -> None:
         self.target, self.weight = target, target.evidence
         self.labels = target.y.astype(np.float64)
-        self.log_odds = shape_log_odds(columns, target, places) if log_odds is None else log_odds
+        if log_odds is None:
+            log_odds = shape_log_odds(columns, target, places, options.required)
+        self.log_odds = log_odds
         self.chances = expit(self.log_odds)
         cells = CellTable.of(columns, places, self.chances, self.weight, options.bins)
         if len(places) > _MAX_COLUMNS:

@@ -87,7 +87,8 @@ class Selection:
     def _fold(self, train: Indices, test: Indices) -> _Fold:
         columns, target, weight = self.columns, self.target, np.zeros(self.columns.n_rows)
         weight[train] = target.weight_or_ones[train]
-        log_odds = shape_log_odds(columns, replace(target, weight=weight), self.places)
+        required = self.brief.options.required
+        log_odds = shape_log_odds(columns, replace(target, weight=weight), self.places, required)
         part = columns.take(train), self.places, target.take(train)
         sample = Sample(*part, self.brief.options, log_odds[train])
         return _Fold(sample, test, sample.space.cells.read(columns.take(test)), log_odds[test])
@@ -114,9 +115,7 @@ class Selection:
             target = self.target.take(test)
             measure, chances = self.brief.for_part(target, self.target).measure, whole.chances[test]
             held_out = replace(whole, measure=measure, target=target, chances=chances)
-            with warnings.catch_warnings(
-                action="ignore"
-            ):  # the final fit says what there is to say
+            with warnings.catch_warnings(action="ignore"):  # the final fit repeats any warning
                 cards = {1: draft.for_measure(brief), -1: draft.card}
             for sign, card in cards.items():
                 if held_out.credit is not None:

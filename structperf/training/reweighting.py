@@ -74,5 +74,6 @@ def reweighted_start(
 def _risk(rows: DataProblem, gains: Floats, w: Floats) -> tuple[float, Floats]:
     """Return the log-loss of flagging the rows that gain, each weighted by its gain or loss."""
     sign, scores = np.sign(gains), rows.scores(w)
-    value = np.abs(gains) @ np.logaddexp(0, -sign * scores)
+    # If no row gains, the infimum is 0, where a relative tolerance would never be met.
+    value = np.abs(gains) @ np.logaddexp(0, -sign * scores) + np.abs(gains).mean()
     return float(value), rows.gradient(-gains * expit(-sign * scores), w.size)

@@ -292,3 +292,15 @@ def test_bad_parameters_are_named(params, message):
 def test_scikit_learn_checks():
     results = check_estimator(StructScorecard(), on_fail=None, on_skip=None)
     assert not {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+
+
+def test_columns_of_noise_seldom_reach_the_card():
+    n_noise = 0
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        rows = pd.DataFrame(rng.normal(size=(3000, 12))).add_prefix("x")
+        y = rng.logistic(size=3000) < rows.x0 - 0.7 * rows.x1 + (rows.x2 > 1) - 1.5
+        used = set(StructScorecard(surrogate="logistic").fit(rows, y).table().column)
+        assert used >= {"x0", "x1", "x2"}
+        n_noise += len(used) - 3
+    assert n_noise <= 8  # of 36

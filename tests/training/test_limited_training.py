@@ -66,7 +66,7 @@ def test_limits_hold_in_hard_counts(kind, rate, among):
     flagged = predictions(model, X, sensitive_features=GROUP)
     assert np.ptp([flagged[among & (g == GROUP)].mean() for g in range(3)]) <= 0.03 + 1e-12
     assert flagged.mean() <= 0.3
-    assert score("f1", Y, flagged) > 0.5
+    assert score("f1", Y, flagged) > 0.5 and getattr(model, "n_iter_", 0) < 1000
 
 
 def test_two_limits_that_bind_leave_nearly_the_best_f1_of_any_line():
