@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -10,10 +11,11 @@ from lightgbm import LGBMClassifier, early_stopping
 from sklearn.model_selection import train_test_split
 from xgboost import XGBClassifier
 
+from asv_benchmarks.benchmarks.common import curved_problem, standard_problem
 from asv_benchmarks.studies.common import publish
 from asv_benchmarks.studies.quality import MAIN, MEASURES, Task, split
 from structperf import metrics
-from structperf._typing import Floats
+from structperf._typing import Bools, Floats
 from structperf.objectives import BoostingMetric, BoostingObjective
 
 NAMES = ("f1", "partial_auc", "average_precision")
@@ -52,7 +54,22 @@ def scores(task: Task, seed: int) -> Floats:
     return found
 
 
+def at_defaults(problem: Callable[..., tuple[Floats, Bools]], seed: int) -> Floats:
+    """Return default LightGBM's test partial AUC, for log-loss and for that measure."""
+    (X, y), (X_test, y_test) = problem(15_000, seed=seed), problem(50_000, seed=seed + 100)
+    objectives = "binary", BoostingObjective("partial_auc")
+    models = (LGBMClassifier(objective=one, n_jobs=1, verbose=-1).fit(X, y) for one in objectives)
+    found = (model.predict(X_test, raw_score=True) for model in models)
+    return np.array([metrics.score("partial_auc", y_test, raw) for raw in found])
+
+
 def main() -> None:
+    rows = []
+    for name, problem in {"standard": standard_problem, "curved": curved_problem}.items():
+        plain, ours = np.mean([at_defaults(problem, seed) for seed in range(5)], axis=0)
+        rows.append([name, f"{plain:.3f}", f"{ours:.3f} ({ours - plain:+.3f})"])
+    publish("boosting", "defaults", ["generated problem", "log-loss", "partial AUC"], rows)
+
     jobs = (delayed(scores)(task, seed) for task in MAIN for seed in range(SPLITS))
     means = np.mean(Parallel(n_jobs=-1)(jobs), axis=0)
     rows = [

@@ -18,6 +18,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import cohen_kappa_score, f1_score, precision_recall_curve
 from sklearn.model_selection import KFold, train_test_split
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, normalize
+from sklearn.svm import LinearSVC
 from threadpoolctl import threadpool_limits
 
 from asv_benchmarks.studies.common import available, datasets, publish
@@ -164,9 +165,13 @@ def others() -> Table:
     words, train = TfidfVectorizer(sublinear_tf=True), ~data.test
     X = words.fit_transform(data.X[train])
     split = Split(X, words.transform(data.X[~train]), data.y[train], data.y[~train])
-    ours = f1(split, predicted(StructSVC("f1_macro", C=UNIT_C), split))
-    for name, weights in [("softmax regression", None), ("the same, balanced", "balanced")]:
-        rival = f1(split, predicted(softmax(C=UNIT_C, class_weight=weights), split))
+    ours = f1(split, predicted(StructSVC("f1_macro"), split))
+    for name, model in {
+        "softmax regression, `C=10`": softmax(C=UNIT_C),
+        "the same, balanced": softmax(C=UNIT_C, class_weight="balanced"),
+        "`LinearSVC`, balanced": LinearSVC(class_weight="balanced"),
+    }.items():
+        rival = f1(split, predicted(model, split))
         yield ["`trec_questions`", "macro-F1", name, f"{rival:.3f}", f"{ours:.3f}"]
 
 

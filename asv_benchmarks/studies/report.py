@@ -1,10 +1,13 @@
 """The time of ``structperf report`` beside that of ``evaluate``, and the size of its page.
 
 python -m asv_benchmarks.studies.report
+
+Where Chromium is installed, it also takes the manual's picture of the demo's report.
 """
 
 from __future__ import annotations
 
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,7 +18,7 @@ import pandas as pd
 
 from asv_benchmarks.benchmarks.common import best_times
 
-from .common import publish
+from .common import DOCS, publish
 
 _COMMANDS = {
     "`evaluate`": "evaluate new.csv m.json",
@@ -46,6 +49,12 @@ def main() -> None:
         table(30_000, 0).to_csv(folder / "train.csv", index=False)
         table(100_000, 1).assign(day=days).to_csv(folder / "new.csv", index=False)
         run("fit train.csv m.json --loss f1 --method additive")
+        if browser := shutil.which("chromium"):
+            run("demo -o demo.html")
+            options = ["--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1000,1480"]
+            picture = f"--screenshot={DOCS / 'img' / 'report.png'}"
+            command = [browser, *options, picture, folder / "demo.html"]
+            subprocess.run(command, capture_output=True, check=True)
         times = best_times(*(lambda line=line: run(line) for line in _COMMANDS.values()), repeat=2)
         sizes = [
             f"{(folder / f'{page}.html').stat().st_size / 1e6:.1f}" for page in ("plain", "parts")

@@ -230,7 +230,7 @@ def weakest_segments(review: Review) -> Iterator[Section]:
         "Weakest segments",
         [
             f"Each column was cut into a few ranges or its commonest categories, {n_segments:,} "
-            f"segments in all. In these the {name} is most surely low.",
+            f"segments in all. These are the weakest by {name}, allowing for chance.",
             Table(["Column", "Segment", "Rows", name, "±"], rows, note, n_labels=2),
         ],
     )
