@@ -215,7 +215,7 @@ def mean_of(run: Callable[..., Any], splits: list[list[Part]]) -> Any:
     return np.mean([run(*sides) for sides in splits], axis=0)
 
 
-def coverage(n_trials: int = 60) -> Iterator[list[str]]:
+def coverage(n_trials: int = 200) -> Iterator[list[str]]:
     """Count how often a limit holds on so many new rows that their rates are the true ones."""
 
     def plain(n_rows: int, seed: int) -> Part:

@@ -102,8 +102,3 @@ def _is_svmlight(start: str) -> bool:
     rows = [words for line in lines if (words := line.partition("#")[0].split())]
     row = next((words for words in rows if len(words) > 1 or ":" in words[0]), [""])
     return all(map(_FIELD.fullmatch, row[bool(_LABELS.fullmatch(row[0])) :]))
-
-
-def has_data_suffix(path: str) -> bool:
-    """Whether the name is one that data files have."""
-    return Source(path).suffix in (*_SUFFIXES, *_WORKBOOKS, *_ARCHIVES, ".dat", ".data", ".txt")

@@ -244,7 +244,7 @@ class Sum:
     """An intercept for each output, plus some terms."""
 
     intercept: Floats
-    terms: tuple[Any, ...] = ()
+    terms: tuple[AnyTerm, ...] = ()
 
     def scores(self, batch: Batch) -> Floats:
         if not self.terms:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -110,7 +111,8 @@ def checked(value: Any) -> Any:
 def check_same(loaded: Any, saved: Any) -> None:
     """Raise unless an estimator and its copy from a file score some made-up rows alike."""
     if isinstance(saved, BaseEstimator):
-        after, before = _outputs(loaded), _outputs(saved)
+        with warnings.catch_warnings(action="ignore"):  # the rows are unlike those of training
+            after, before = _outputs(loaded), _outputs(saved)
         if before.dtype.kind == "f" and not (
             after.shape == before.shape and np.allclose(after, before, 1e-9, 1e-12, equal_nan=True)
         ):

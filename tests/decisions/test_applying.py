@@ -6,7 +6,8 @@ import pytest
 from scipy.special import expit, logit, softmax
 
 from structperf import best_rule, get_measure
-from structperf.decisions import Calibration, ClassRule, Threshold
+from structperf.decisions.calibration import Calibration
+from structperf.decisions.rules import ClassRule, Threshold
 
 SCORES = np.random.default_rng(0).normal(size=(20, 3)) * 3
 SLOPE, OFFSET = np.array([0.5, 1, 2]), np.array([-1, 0, 0.3])

@@ -203,3 +203,12 @@ def test_a_search_sets_the_parameters_of_the_measure(loss, tmp_path):
     assert model[-1].loss == loss
     with pytest.raises(ValueError, match="its parameters are: beta"):
         StructSVC(loss).set_params(loss__gamma=1)
+
+
+@pytest.mark.filterwarnings("error")
+def test_saving_warns_of_nothing(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"flag": rng.random(400) < 0.5, "size": rng.normal(1e6, 1e3, 400)})
+    y = rng.logistic(size=400) < 2 * rows["flag"] - 1
+    save(StructGAM().fit(rows, y), tmp_path / "m.json")
+    assert "flag" in load(tmp_path / "m.json").term_names_
