@@ -44,6 +44,8 @@ class Component:
     gain, evidence : float
         As of the last sweep, the log-likelihood that new rows would lose without the term, and its
         log Bayes factor. Both take the other terms as fixed.
+    best_evidence : float
+        The largest part of that evidence that is of one output.
     """
 
     basis: Basis
@@ -52,6 +54,7 @@ class Component:
     factors: Floats | float = 1.0
     gain: float = 0.0
     evidence: float = 0.0
+    best_evidence: float = 0.0
 
     @property
     def prior(self) -> Floats:
@@ -144,7 +147,7 @@ class Backfit:
         """Take a Newton step in each term for each output, then update the variances."""
         dof = [np.zeros(component.basis.family.size) for component in self.components]
         for component in self.components:
-            component.gain = component.evidence = 0.0
+            component.gain, component.evidence, component.best_evidence = 0.0, 0.0, -np.inf
         self.scores += self.likelihood.query_shifts(self.scores)
         each_output = enumerate(self.likelihood.log_odds_in_turn(self.scores))
         gain = sum(self._improve(k, log_odds, dof) for k, log_odds in each_output)
@@ -194,7 +197,9 @@ class Backfit:
             used += 1 - newton.variances / prior
             signal = own_h @ (term.basis.table(weights) - newton.means @ weights) ** 2
             term.gain += signal / 2
-            term.evidence += (signal + weights**2 @ (1 / prior) - newton.log_det) / 2
+            evidence = (signal + weights**2 @ (1 / prior) - newton.log_det) / 2
+            term.evidence += evidence
+            term.best_evidence = max(term.best_evidence, evidence)
         return gain
 
     def _step_length(

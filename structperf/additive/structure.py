@@ -120,7 +120,8 @@ def _profile_loss(likelihood: Likelihood, scores: Floats) -> float:
 
 def _is_supported(term: Component) -> bool:
     is_large = term.basis.family[0] == MANY_LEVELS
-    return term.gain > _MIN_GAIN and term.evidence > (
+    evidence = max(term.evidence, term.best_evidence)  # it may matter to one rare class alone
+    return term.gain > _MIN_GAIN and evidence > (
         _MIN_EVIDENCE_OF_MANY_LEVELS if is_large else _MIN_EVIDENCE
     )
 

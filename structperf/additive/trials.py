@@ -15,6 +15,7 @@ from structperf.additive.bins import Bins
 # The variances at which a term is tried: from a faint effect to one of several log-odds.
 _VARIANCES = np.array([0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10])
 _MAX_STEP = 6.0  # in log-odds: a cell that moves so far has gone from unlikely to nearly sure
+_SOFTMAX_LENGTHS = np.array([0.9, 0.65])
 _LEADING = 12  # eigenfunctions, which stand for all of a shape's functions in a trial
 
 Derivatives: TypeAlias = tuple[Floats, Floats]
@@ -111,9 +112,13 @@ def _measured(model: Backfit, trial: Trial) -> Trial:
     The gain is measured, as its quadratic estimate is far too high where a rare row is a surprise.
     """
     new, length = trial.component, min(1.0, _MAX_STEP / (np.abs(trial.scores).max() or 1.0))
+    moves, loss = [(new, new.weights), *trial.steps], model.likelihood.loss
+    penalty = sum(np.sum(step**2 / term.prior) / 2 for term, step in moves)
+    # Each class's step takes the others as fixed, so together they overshoot, by up to twice.
+    lengths = length * (_SOFTMAX_LENGTHS if model.likelihood.exclusive else np.ones(1))
+    objectives = [loss(model.scores + t * trial.scores) + t**2 * penalty for t in lengths]
+    length = lengths[np.argmin(objectives)]
     new.weights *= length
     steps, scores = [(term, length * step) for term, step in trial.steps], length * trial.scores
-    penalty = sum(np.sum(step**2 / term.prior) / 2 for term, step in [(new, new.weights), *steps])
-    gain = model.likelihood.loss(model.scores) - model.likelihood.loss(model.scores + scores)
-    evidence = float(trial.evidence + gain - penalty)
+    evidence = float(trial.evidence + loss(model.scores) - min(objectives))
     return Trial(new, evidence, length * trial.intercept, scores, steps, trial.slots)
