@@ -118,3 +118,12 @@ def test_a_shape_keeps_the_bins_that_it_needs(monkeypatch):
     monkeypatch.setattr(merging, "_CELL_PRICE", 0.004)
     monkeypatch.setattr(merging, "_MAX_CELLS", 20)
     assert sum(term.values.size for term in fitted(X, log_odds).terms_) <= 20
+
+
+def test_a_column_that_matters_to_one_class_of_many_is_kept():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 11))
+    log_odds = 2 * X[:, :10]
+    log_odds[:, 0] += 0.6 * X[:, 10]
+    y = (log_odds + rng.gumbel(size=log_odds.shape)).argmax(axis=1)
+    assert "x10" in StructGAM("f1_macro", interactions=0).fit(X, y).term_names_
