@@ -52,8 +52,8 @@ class StructSVC(Classifier):
         The measure: a name from :func:`available_losses`, or a loss from :func:`get_loss`.
     C : float or "scale", default="scale"
         The weight of the risk in J(w) = ½‖w‖² + C·n·R(w). "scale" is 1, which suits standardised
-        features, but up to 10 for wide rows that are short vectors, as those of tf-idf are. It is
-        1 for a convex surrogate and in ``partial_fit``. ``C_`` is the value that was used.
+        features. For many classes or labels it is up to 10 on wide rows that are short vectors, as
+        those of tf-idf are, unless the surrogate is convex. ``C_`` is the value that was used.
     solver : {"one_slack", "cutting_plane", "pegasos"}, a plugin's name or a function
         Minimises the convex problems of the hinge and ramp surrogates.
     surrogate : {"auto", "hinge", "ramp", "smooth"}, a plugin's name or a Surrogate

@@ -86,9 +86,13 @@ class Trainer:
         self.limits = Limits(*given)
 
     def scale_C(self, problem: DataProblem) -> None:
-        """Settle C="scale": short rows need large weights, which C = 1 would shrink too far."""
+        """Settle C="scale": on short rows, C = 1 shrinks a rare class's weights too far.
+
+        Two classes need no such change, as their threshold makes up for it.
+        """
+        is_binary = problem.target.y.ndim == 1 and problem.target.y.dtype == bool
         refines = get_surrogate(self.surrogate).has_start
-        if self._scales_C and refines and problem.n_columns >= _WIDE:
+        if self._scales_C and refines and not is_binary and problem.n_columns >= _WIDE:
             squares, weight = problem.total(_squared_lengths)
             ratio = _SQUARED_LENGTH * weight / max(squares, weight)
             self.C = max(float(f"{ratio:.2g}"), 1.0)

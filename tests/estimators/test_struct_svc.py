@@ -259,3 +259,11 @@ def test_cvxopt_is_imported_only_by_its_solver():
         "assert 'cvxopt' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_default_c_rises_only_for_many_classes_on_short_wide_rows():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(90, 2000)), np.arange(90) % 3
+    short = X / np.linalg.norm(X, axis=1, keepdims=True)
+    assert StructSVC("f1_macro").fit(short, y).C_ == 10
+    assert StructSVC("f1_macro").fit(X, y).C_ == StructSVC("f1").fit(short, y == 0).C_ == 1
