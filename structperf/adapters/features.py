@@ -32,7 +32,7 @@ def refuse(step: Any, why: str = "") -> Inexpressible:
 
 
 @dataclass(frozen=True)
-class Coded:
+class CodedFeature:
     """A feature that is ``usual`` except in some slots of an axis, as a one-hot feature is."""
 
     axis: Axis
@@ -56,7 +56,7 @@ class Categorical:
     fill: Any = None
 
 
-Feature: TypeAlias = Value | Coded | Categorical
+Feature: TypeAlias = Value | CodedFeature | Categorical
 Features: TypeAlias = Sequence[Feature]
 
 
@@ -101,7 +101,7 @@ def terms_of(text: Feature, vocabulary: Vocabulary) -> list[Feature]:
 def as_number(feature: Feature) -> Value:
     if isinstance(feature, Tfidf):
         raise Inexpressible("tf-idf can be read only where a linear model takes it as it is")
-    if isinstance(feature, Coded):
+    if isinstance(feature, CodedFeature):
         return look_up(feature.axis, feature.by_slot())[0]
     if not isinstance(feature, Categorical):
         return feature
@@ -147,7 +147,7 @@ def weighted(features: Features, coef: Floats, intercept: Floats) -> Sum:
                 texts[key] = np.zeros((len(coef), len(feature.vocabulary.terms)))
             texts[key][:, feature.place] += column
             continue
-        if isinstance(feature, Coded):
+        if isinstance(feature, CodedFeature):
             if feature.axis not in tables:
                 tables[feature.axis] = np.zeros((feature.axis.size, len(coef)))
             slots = slice(None) if feature.usual else list(feature.unusual)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from structperf.adapters.features import Categorical, Coded, Feature, Features
+from structperf.adapters.features import Categorical, CodedFeature, Feature, Features
 from structperf.model.expressions import Column, Value, affine_form, places_of
 from structperf.model.model import Model
 from structperf.model.profile import Profile
@@ -43,7 +43,7 @@ def traced_back(model: Model, features: Features, schema: Schema) -> Model:
 def _places(feature: Feature) -> tuple[int, ...]:
     if isinstance(feature, Categorical):
         return (feature.column.place,)
-    return places_of([feature.axis.value if isinstance(feature, Coded) else feature])
+    return places_of([feature.axis.value if isinstance(feature, CodedFeature) else feature])
 
 
 def _unscaled(profile: Profile, factor: float, shift: float) -> Profile:

@@ -24,7 +24,7 @@ from sklearn.feature_extraction import text
 from structperf._typing import Array
 from structperf.adapters.features import (
     Categorical,
-    Coded,
+    CodedFeature,
     Feature,
     Features,
     Inexpressible,
@@ -72,7 +72,7 @@ def _table_preprocessor(step: TablePreprocessor, features: Features) -> Features
         places, by_slot = iter(range(len(known))), pd.Series(slots).groupby(slots).indices
         own = [slots[-1]] * one_hot.missing
         own += [-1 if value is None else next(places) for value in one_hot.values]
-        found += [Coded(axis, dict.fromkeys(by_slot.get(slot, ()), 1.0)) for slot in own]
+        found += [CodedFeature(axis, dict.fromkeys(by_slot.get(slot, ()), 1.0)) for slot in own]
     for place, vocabulary in encoding.texts:
         found += terms_of(features[place], vocabulary)
     return found
@@ -118,7 +118,7 @@ def _side_by_side(step: Any, features: Features) -> Iterator[Feature]:
 
 
 def _mapped(feature: Feature, change: Callable[..., Number]) -> Feature:
-    if not isinstance(feature, Coded):
+    if not isinstance(feature, CodedFeature):
         return change(as_number(feature))
     unusual = {slot: change(value) for slot, value in feature.unusual.items()}
     return replace(feature, unusual=unusual, usual=change(feature.usual))
@@ -238,7 +238,7 @@ def _indicator(step: impute.MissingIndicator, features: Features) -> Iterator[Fe
     for at in step.features_:
         axis, slots = categorised(features[at], [step.missing_values])
         marked = slots[-1] if pd.isna(step.missing_values) else 0
-        yield Coded(axis, dict.fromkeys(np.flatnonzero(slots == marked).tolist(), 1.0))
+        yield CodedFeature(axis, dict.fromkeys(np.flatnonzero(slots == marked).tolist(), 1.0))
 
 
 def _encoded(step: Any, features: Features) -> Iterator[tuple[Axis, Array, Array]]:
@@ -269,7 +269,7 @@ def _one_hot(step: preprocessing.OneHotEncoder, features: Features) -> Iterator[
         for code in range(codes.max() + 1):
             if dropped is None or code != codes[dropped]:
                 ones = dict.fromkeys(slots.get(code, ()), 1.0)
-                yield Coded(axis, ones | dict.fromkeys(unknown, np.nan))
+                yield CodedFeature(axis, ones | dict.fromkeys(unknown, np.nan))
 
 
 def _ordinal(step: preprocessing.OrdinalEncoder, features: Features) -> Iterator[Feature]:
@@ -280,14 +280,14 @@ def _ordinal(step: preprocessing.OrdinalEncoder, features: Features) -> Iterator
         is_nan = isinstance(known[-1], float | np.floating) and np.isnan(known[-1])
         grouped = _grouped(is_rare[: known.size - is_nan])
         codes = [*grouped, *[step.encoded_missing_value] * bool(is_nan), unknown]
-        yield Coded(axis, dict(enumerate(np.array(codes, dtype=np.float64)[places])))
+        yield CodedFeature(axis, dict(enumerate(np.array(codes, dtype=np.float64)[places])))
 
 
 def _target(step: preprocessing.TargetEncoder, features: Features) -> Iterator[Feature]:
     means, encodings = np.ravel(step.target_mean_), iter(step.encodings_)
     for axis, places, _ in _encoded(step, features):
         for mean in means:
-            yield Coded(axis, dict(enumerate(np.append(next(encodings), mean)[places])))
+            yield CodedFeature(axis, dict(enumerate(np.append(next(encodings), mean)[places])))
 
 
 def _discretizer(step: preprocessing.KBinsDiscretizer, features: Features) -> Iterator[Feature]:
@@ -296,9 +296,9 @@ def _discretizer(step: preprocessing.KBinsDiscretizer, features: Features) -> It
         axis = Axis(as_number(feature), np.nextafter(edges[1:-1].astype(np.float64), -np.inf))
         bins, missing = range(axis.size - 1), {axis.size - 1: np.nan}
         if step.encode == "ordinal":
-            yield Coded(axis, {at: float(at) for at in bins} | missing)
+            yield CodedFeature(axis, {at: float(at) for at in bins} | missing)
         else:
-            yield from (Coded(axis, {at: 1.0} | missing) for at in bins)
+            yield from (CodedFeature(axis, {at: 1.0} | missing) for at in bins)
 
 
 def _selector(step: Any, features: Features) -> Features:

@@ -212,7 +212,7 @@ def _centred(functions: Floats, mass: Floats, n_slots: int) -> Floats:
     return centred
 
 
-class Margin:
+class MarginalBasis:
     """One column's part of a pair's tensor-product basis: a few knots, and one for each level."""
 
     def __init__(self, bins: Bins, n_knots: int = _PAIR_KNOTS) -> None:
@@ -249,7 +249,7 @@ class Margin:
         return np.pad(ramps - level[zero], ((0, self.mass.size - mass.size), (0, 0)))
 
 
-def pair_basis(a: Margin, b: Margin, h: Floats) -> Basis:
+def pair_basis(a: MarginalBasis, b: MarginalBasis, h: Floats) -> Basis:
     """Return the smoothest products of a function of each column, less their additive parts.
 
     What the two columns' own shapes can do is left to them. That is judged where the rows are,
@@ -269,7 +269,7 @@ def pair_basis(a: Margin, b: Margin, h: Floats) -> Basis:
     return Basis((a.bins, b.bins), products, cells, family, np.zeros(family.size, dtype=bool))
 
 
-def _pair_cells(a: Margin, b: Margin) -> Indices:
+def _pair_cells(a: MarginalBasis, b: MarginalBasis) -> Indices:
     """No row is in the kernel's cells beyond the two columns' slots, which read the last ones."""
     rows, columns = (np.minimum(np.arange(PAIR_SIDE), len(one.hats) - 1) for one in (a, b))
     return np.ravel(rows[:, None] * len(b.hats) + columns)
@@ -277,7 +277,7 @@ def _pair_cells(a: Margin, b: Margin) -> Indices:
 
 def monotone_pair_basis(a: Bins, b: Bins) -> Basis:
     """Return functions of two columns, each monotone in those of the two that have a sign."""
-    u, v = Margin(a, _MONOTONE_PAIR_KNOTS), Margin(b, _MONOTONE_PAIR_KNOTS)
+    u, v = MarginalBasis(a, _MONOTONE_PAIR_KNOTS), MarginalBasis(b, _MONOTONE_PAIR_KNOTS)
     if a.sign and b.sign:
         # "Both are high" and "not both are low" rise with either column.
         both_high = np.kron(u.ramps(a.sign, "least"), v.ramps(b.sign, "least"))

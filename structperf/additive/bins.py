@@ -13,7 +13,7 @@ from structperf.additive.edges import shortest_decimals
 from structperf.additive.likelihood import Likelihood
 from structperf.additive.lookups import PAIR_SIDE
 from structperf.losses.target import Target
-from structperf.model.columns import Codes, Column, Columns
+from structperf.model.columns import Codes, Columns, ColumnValues
 from structperf.model.expressions import Value, places_of
 from structperf.model.fields import Field
 from structperf.model.terms import Axis
@@ -179,7 +179,7 @@ def _levels(field: Field, values: Codes, weights: RowWeights) -> Array:
     ]
 
 
-def _bins(place: int, axis: Axis, values: Column, weights: RowWeights, *ordered: Any) -> Bins:
+def _bins(place: int, axis: Axis, values: ColumnValues, weights: RowWeights, *ordered: Any) -> Bins:
     slots = axis.locate(values)
     mass, counts = (np.bincount(slots, weight, axis.size) for weight in weights[:2])
     return Bins(place, axis, mass / mass.sum(), counts.astype(float), *ordered)

@@ -18,7 +18,7 @@ import numpy as np
 
 from structperf._typing import Floats, Indices
 from structperf.additive.backfit import Backfit
-from structperf.additive.bases import Margin
+from structperf.additive.bases import MarginalBasis
 from structperf.additive.bins import Bins, RowWeights
 from structperf.additive.formulas import SCREEN_BINS, formulas, is_operand, screening_codes
 from structperf.additive.lookups import PAIR_SIDE
@@ -86,7 +86,7 @@ class _Pairs(_Candidates):
     tried_a_round, expected_for_each = 20, 3.0
 
     def __init__(self, bins: Sequence[Bins], propensity: Floats) -> None:
-        self.margins = {one.place: Margin(one) for one in bins}
+        self.margins = {one.place: MarginalBasis(one) for one in bins}
         super().__init__(list(combinations(sorted(self.margins), 2)), propensity)
         self.modes = np.zeros((propensity.size, PAIR_SIDE, _SCREEN_MODES))
         for j, margin in self.margins.items():

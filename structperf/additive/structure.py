@@ -10,7 +10,13 @@ import numpy as np
 
 from structperf._typing import Floats, Indices
 from structperf.additive.backfit import Backfit, Component
-from structperf.additive.bases import MANY_LEVELS, PAIR, Margin, monotone_pair_basis, shape_basis
+from structperf.additive.bases import (
+    MANY_LEVELS,
+    PAIR,
+    MarginalBasis,
+    monotone_pair_basis,
+    shape_basis,
+)
 from structperf.additive.bins import Bins, RowWeights
 from structperf.additive.likelihood import Likelihood
 from structperf.additive.options import Options
@@ -57,7 +63,9 @@ def _add_interactions(
     if isinstance(options.pairs, list):
         for a, b in options.pairs:
             if a in bins and b in bins:
-                try_pair(model, Margin(bins[a]), Margin(bins[b]), model.derivatives()).apply(model)
+                try_pair(
+                    model, MarginalBasis(bins[a]), MarginalBasis(bins[b]), model.derivatives()
+                ).apply(model)
     elif options.pairs and len(bins) > 1 and _minority(model) >= _MIN_ROWS_FOR_INTERACTIONS:
         add_interactions(model, columns, weights, options.pairs)
     model.converge(_LAST_SWEEPS)

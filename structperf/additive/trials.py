@@ -9,7 +9,7 @@ import numpy as np
 
 from structperf._typing import Floats, Indices
 from structperf.additive.backfit import PRIOR_VARIANCES, Backfit, Component
-from structperf.additive.bases import LINE, PAIR, Margin, pair_basis, posterior, shape_basis
+from structperf.additive.bases import LINE, PAIR, MarginalBasis, pair_basis, posterior, shape_basis
 from structperf.additive.bins import Bins
 
 # The variances at which a term is tried: from a faint effect to one of several log-odds.
@@ -45,7 +45,7 @@ class Trial(NamedTuple):
             component.weights += step
 
 
-def try_pair(model: Backfit, a: Margin, b: Margin, derivatives: Derivatives) -> Trial:
+def try_pair(model: Backfit, a: MarginalBasis, b: MarginalBasis, derivatives: Derivatives) -> Trial:
     """Take a Newton step in a new pair, at the variance that has the most evidence."""
     rows, layout = model.rows, model.rows.layout([(a.bins.place, b.bins.place)])
     residuals, curvatures = (np.array([rows.sums(layout, v) for v in d]) for d in derivatives)

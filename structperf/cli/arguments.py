@@ -75,7 +75,7 @@ class _NumbersByColumn(argparse.Action):
 
 def add_data(parser: ArgumentParser) -> None:
     formats = "CSV, Parquet, JSON Lines or SVM-light, also compressed; or a folder of Parquet files"
-    parser.add_argument("data", type=files.Input, metavar="DATA", help=formats)
+    parser.add_argument("data", type=files.InputPath, metavar="DATA", help=formats)
     add = parser.add_argument_group("reading DATA (seldom needed)").add_argument
     add("--format", choices=("csv", "parquet", "jsonl", "svmlight"))
     add("--separator", type=values.separator, metavar="CHAR", help="a character, 'tab' or 'space'")
@@ -96,7 +96,9 @@ def source_of(args: Namespace) -> Source:
 
 
 def add_model(parser: ArgumentParser) -> None:
-    parser.add_argument("model", type=files.Input, metavar="MODEL", help="the model's JSON file")
+    parser.add_argument(
+        "model", type=files.InputPath, metavar="MODEL", help="the model's JSON file"
+    )
 
 
 def add_measure(parser: ArgumentParser, summary: str, required: bool = False) -> None:

@@ -155,7 +155,7 @@ def _revise(parser: ArgumentParser) -> None:
     add("-o", "--output", type=written, metavar="FILE", help="then: write the revised model")
     add = parser.add_argument_group("what to change").add_argument
     summary = "the edited CSV; a term that it lacks is dropped"
-    add("--terms", type=files.Input, metavar="FILE", help=summary)
+    add("--terms", type=files.InputPath, metavar="FILE", help=summary)
     add("--terms-encoding", type=values.encoding, metavar="NAME", help="default: utf-8")
     add("--drop", action="append", default=[], metavar="TERM", help="leave a term out; repeatable")
     add("--reason", metavar="TEXT", help="why, for the model's record")
@@ -198,8 +198,13 @@ def _score(parser: ArgumentParser) -> None:
         choices=("skip", "zero", "one"),
         help="what a query with nothing relevant counts as (default: skip; zero with --qrels)",
     )
-    add("--qrels", type=files.Input, metavar="FILE", help="TREC judgments; DATA is then a TREC run")
-    runs: dict[str, Any] = COLUMNS | {"type": files.Input, "metavar": "FILE"}
+    add(
+        "--qrels",
+        type=files.InputPath,
+        metavar="FILE",
+        help="TREC judgments; DATA is then a TREC run",
+    )
+    runs: dict[str, Any] = COLUMNS | {"type": files.InputPath, "metavar": "FILE"}
     add("--run", **runs, help="another TREC run to compare it with; repeatable")
     add("--doc", metavar="COLUMN", help="each row's document, for the next two")
     add("--write-run", type=files.output(files.RUN), metavar="FILE", help="the scores, as a run")

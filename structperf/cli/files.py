@@ -1,6 +1,6 @@
 """The guard that keeps every command from destroying data. Nothing heavy is imported here.
 
-An argument names a file by its type, ``Input`` or ``output(kind)``. :func:`check_outputs` then
+An argument names a file by its type, ``InputPath`` or ``output(kind)``. :func:`check_outputs` then
 runs before the command does, so no command has a check of its own.
 """
 
@@ -18,7 +18,7 @@ from structperf.io.atomic import check_writable
 from structperf.io.errors import FileError
 
 
-class Kind(NamedTuple):
+class FileKind(NamedTuple):
     """A kind of output: a pattern that the start of such a file matches, and its suffixes.
 
     With no suffixes, any name will do.
@@ -30,45 +30,45 @@ class Kind(NamedTuple):
 
 
 _RESULT_COLUMN = rb'"?(top|points|score_|probability|reason_)[^\n]*'
-PREDICTIONS = Kind(
+PREDICTIONS = FileKind(
     "a file of predictions",
     rb"([^\n]*,)?score,label(,%b)?\r?\n" % _RESULT_COLUMN
     + rb'|\{("[^\n]*\], )?"score": \[[^\]]*\], "label": \['
     + rb"|PAR1(?s:.*\x18\x05score.{0,20}\x18\x05label.*DuckDB)",
     (".csv", ".json", ".parquet", ".pq", ".parq", ".txt", ""),
 )
-MODEL = Kind("a model", rb'\s*\{[^{]{0,200}"structperf-model"')
-EXPORT = Kind(
+MODEL = FileKind("a model", rb'\s*\{[^{]{0,200}"structperf-model"')
+EXPORT = FileKind(
     "an exported model",
     rb"(?is:\s*(--[^\n]*\n\s*|/\*.*?\*/\s*)*(SELECT|WITH)\s)|\x08.\x12\nstructperf",
 )
-PICTURE = Kind(
+PICTURE = FileKind(
     "a picture",
     rb"\x89PNG|\xff\xd8\xff|(%PDF|<\?xml)(?s:.*?)Matplotlib",
     (".png", ".svg", ".pdf", ".jpg", ".jpeg"),
 )
-HTML = Kind("a report", rb"(?is:\s*<!doctype html.{0,2000}?structperf)", (".html", ".htm"))
+HTML = FileKind("a report", rb"(?is:\s*<!doctype html.{0,2000}?structperf)", (".html", ".htm"))
 # A table of terms is never replaced, as it may hold hours of edits.
-TERMS = Kind("a new table of terms", rb"(?!)", (".csv",))
-RUN = Kind("a TREC run", rb"\S+ Q0 \S+ \d+ \S+ \S")
-QRELS = Kind("a file of TREC judgments", rb"\S+ 0 \S+ -?\d+\n")
+TERMS = FileKind("a new table of terms", rb"(?!)", (".csv",))
+RUN = FileKind("a TREC run", rb"\S+ Q0 \S+ \d+ \S+ \S")
+QRELS = FileKind("a file of TREC judgments", rb"\S+ 0 \S+ -?\d+\n")
 
 
-class Input(str):
+class InputPath(str):
     """The path of a file or folder that a command reads."""
 
 
-class Output(str):
+class OutputPath(str):
     """The path of a file that a command writes."""
 
-    kind: Kind
+    kind: FileKind
 
 
-def output(kind: Kind) -> Callable[[str], Output]:
+def output(kind: FileKind) -> Callable[[str], OutputPath]:
     """Return the type of an argument that names an output of this kind."""
 
-    def convert(text: str) -> Output:
-        path = Output(text)
+    def convert(text: str) -> OutputPath:
+        path = OutputPath(text)
         path.kind = kind
         return path
 
@@ -78,8 +78,8 @@ def output(kind: Kind) -> Callable[[str], Output]:
 def check_outputs(args: Namespace) -> None:
     """Refuse, before any work is done, an output that cannot be written or would destroy data."""
     values = [one for v in vars(args).values() for one in (v if isinstance(v, list) else [v])]
-    inputs = [value for value in values if isinstance(value, Input)]
-    outputs = [value for value in values if isinstance(value, Output)]
+    inputs = [value for value in values if isinstance(value, InputPath)]
+    outputs = [value for value in values if isinstance(value, OutputPath)]
     for at, path in enumerate(outputs):
         suffixes = path.kind.suffixes
         if suffixes and Path(path).suffix.lower() not in suffixes:
@@ -95,7 +95,7 @@ def check_outputs(args: Namespace) -> None:
             )
 
 
-def may_replace(path: str | os.PathLike[str], kind: Kind) -> bool:
+def may_replace(path: str | os.PathLike[str], kind: FileKind) -> bool:
     """Whether the file is absent, empty or of that kind."""
     if not os.path.exists(path) or not os.path.getsize(path):
         return True

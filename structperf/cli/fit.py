@@ -12,7 +12,7 @@ from structperf.data.model_rows import labels_of
 from structperf.io.errors import count
 from structperf.model.card import Scorecard, is_card
 from structperf.store.store import save
-from structperf.workflows.fit import Fitted, fit
+from structperf.workflows.fit import FitResult, fit
 from structperf.workflows.methods import OPTIONS
 from structperf.workflows.options import refuse_unused
 from structperf.workflows.training import TrainingFile
@@ -52,7 +52,7 @@ def options_of(args: Namespace) -> dict[str, Any]:
     return arguments.given(args, *(key for key in OPTIONS if key in args and key != "confidence"))
 
 
-def _summary(args: Namespace, found: Fitted) -> dict[str, Any]:
+def _summary(args: Namespace, found: FitResult) -> dict[str, Any]:
     saved, estimator, qid = found.saved, found.saved.estimator, found.rows.keywords.get("qid")
     labels, held_out = labels_of(saved.model), saved.model.provenance.held_out
     return {

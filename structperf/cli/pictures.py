@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from structperf.workflows.score import Scores
-    from structperf.workflows.threshold import Cut
+    from structperf.workflows.threshold import ThresholdResult
 
 _MAX_CUTOFF = 20
 
@@ -125,7 +125,7 @@ def systems(measure: Measure, found: Scores) -> Figure:
     return figure
 
 
-def threshold(found: Cut) -> Figure:
+def threshold(found: ThresholdResult) -> Figure:
     from structperf.plot import ThresholdDisplay
 
     figure, rows = _figure(7, 4.8), found.rows

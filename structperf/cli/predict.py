@@ -8,7 +8,7 @@ from pathlib import Path
 from structperf.cli import arguments, output, results
 from structperf.workflows.models import open_model
 from structperf.workflows.options import refuse_unused
-from structperf.workflows.predict import Request, predict
+from structperf.workflows.predict import PredictOptions, predict
 
 
 def run(args: Namespace) -> None:
@@ -16,6 +16,6 @@ def run(args: Namespace) -> None:
         refuse_unused({"json": args.json}, f"does not suit {args.output}, which must end in .json")
     model = open_model(args.model, to_score=True)
     wanted = arguments.given(args, "keep", "top", "probability", "reasons", "wording", "all_scores")
-    request = Request(roles=arguments.roles_of(args), **wanted)
+    request = PredictOptions(roles=arguments.roles_of(args), **wanted)
     with predict(model, arguments.source_of(args), request, output.note) as rows:
         results.write(rows, args.output, args.json)

@@ -16,7 +16,7 @@ import pandas as pd
 
 from structperf.data import database
 from structperf.data.source import MAX_LINE, Source
-from structperf.data.table import Selection, Table
+from structperf.data.table import Table, WantedColumn
 from structperf.model import cells
 from structperf.model.cells import Cells
 
@@ -34,7 +34,7 @@ _LAX_NUMBERS = {b"_": rb"_(?<=\d_)\d", b"+": rb"\+-", b"(": rb"\((?<=[nN][aA][nN
 
 
 def read_regular_rows(
-    table: Table, n_skipped: int, selections: Sequence[Selection]
+    table: Table, n_skipped: int, selections: Sequence[WantedColumn]
 ) -> Generator[list[Cells], None, tuple[int, bool]]:
     """Yield chunks of the rows below ``n_skipped`` lines.
 
@@ -72,7 +72,7 @@ def _select(
     connection: duckdb.DuckDBPyConnection,
     table: Table,
     n_skipped: int,
-    selections: Sequence[Selection],
+    selections: Sequence[WantedColumn],
     head: Sequence[Cells],
     typed: Collection[int],
 ) -> Iterator[list[Cells]]:
@@ -113,7 +113,7 @@ def _with_others(column: Cells, others: Cells | None) -> Cells:
     return pd.Categorical.from_codes(codes, pd.Index([*column.categories, *texts], dtype=object))
 
 
-def _expression(selection: Selection, typed: Collection[int], coded: Collection[int]) -> str:
+def _expression(selection: WantedColumn, typed: Collection[int], coded: Collection[int]) -> str:
     if selection.at in typed:
         return f"coalesce(c{selection.at}, 'nan'::DOUBLE)"
     cell = f"coalesce(c{selection.at}, '')"

@@ -12,7 +12,7 @@ from structperf.data.formats import open_table
 from structperf.data.roles import NUMBER_ROLES, role_values
 from structperf.data.source import Source
 from structperf.data.table import Table
-from structperf.io.errors import Report, from_row, listing
+from structperf.io.errors import Notify, from_row, listing
 from structperf.model.cells import Cells, finite
 from structperf.model.columns import Columns
 from structperf.model.layout import Layout, SparseLayout
@@ -41,7 +41,7 @@ def read_chunks(
     source: Source,
     schema: Schema,
     layout: Layout | SparseLayout | None,
-    report: Report,
+    report: Notify,
     *,
     used: Iterable[int] | None = None,
     columns: Sequence[str] = (),
@@ -111,7 +111,7 @@ def _unique(names: Sequence[str]) -> list[str]:
 
 
 def _sparse_chunks(
-    source: Source, schema: Schema, layout: SparseLayout, report: Report, required: Sequence[str]
+    source: Source, schema: Schema, layout: SparseLayout, report: Notify, required: Sequence[str]
 ) -> Iterator[Chunk]:
     # These need SciPy, which is slow to import.
     from structperf.data.sparse import SparseMismatches
@@ -150,7 +150,7 @@ def _expected_marks(table: Table, layout: Layout) -> dict[str, str]:
     return {name: mark for name, mark in marks.items() if mark == "," != table.separator}
 
 
-def _report_marks(table: Table, layout: Layout, flags: Collection[str], report: Report) -> None:
+def _report_marks(table: Table, layout: Layout, flags: Collection[str], report: Notify) -> None:
     if layout.decimals is None or table.source.decimal:
         return
     marks = {name: mark or "." for name, mark in table.marks.items() if name not in flags}

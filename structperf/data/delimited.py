@@ -13,8 +13,8 @@ import numpy as np
 
 from structperf.data import layout
 from structperf.data.source import MAX_LINE, Source
-from structperf.data.table import HEAD_CELLS, Selection, Table, check_width
-from structperf.io.errors import Report, count, quote, silent
+from structperf.data.table import HEAD_CELLS, Table, WantedColumn, check_width
+from structperf.io.errors import Notify, count, quote, silent
 from structperf.model.cells import Cells, is_missing, resembles_number
 from structperf.model.layout import Layout, title_digest
 
@@ -71,7 +71,7 @@ class CsvTable(Table):
     def __init__(
         self,
         source: Source,
-        report: Report,
+        report: Notify,
         trained: Layout | None = None,
         numbers: Sequence[str] = (),
         texts: Sequence[str] = (),
@@ -118,7 +118,7 @@ class CsvTable(Table):
     def head(self, places: Mapping[str, int]) -> dict[str, Cells]:
         return dict(zip(places, _columns(self._head, places.values()), strict=True))
 
-    def read(self, selections: Sequence[Selection]) -> Iterator[list[Cells]]:
+    def read(self, selections: Sequence[WantedColumn]) -> Iterator[list[Cells]]:
         n_done, width = 0, len(self.columns)
         if os.path.getsize(self.source.path) > BULK_BYTES and width <= _BULK_COLUMNS:
             from structperf.data.bulk import read_regular_rows
@@ -177,7 +177,7 @@ class CsvTable(Table):
 
         return next((at for at, row in enumerate(rows) if not is_title(row)), 0), False
 
-    def _records(self, report: Report) -> Iterator[tuple[int, list[str]]]:
+    def _records(self, report: Notify) -> Iterator[tuple[int, list[str]]]:
         """Yield the rows that are not blank, each with the number of its last line."""
         assert self.separator is not None
         # The empty line at the end is a row of its own, unless a quotation mark is still open.

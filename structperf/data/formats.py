@@ -9,13 +9,13 @@ from structperf.data.delimited import CsvTable
 from structperf.data.json_lines import JsonLinesTable
 from structperf.data.source import Source
 from structperf.data.table import Table
-from structperf.io.errors import Report
+from structperf.io.errors import Notify
 from structperf.model.layout import Layout
 
 
 def open_table(
     source: Source,
-    report: Report,
+    report: Notify,
     trained: Layout | None = None,
     numbers: Sequence[str] = (),
     texts: Sequence[str] = (),

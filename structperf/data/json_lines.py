@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from structperf.data.source import Source
-from structperf.data.table import HEAD_CELLS, Selection, Table, check_width, without_nulls
+from structperf.data.table import HEAD_CELLS, Table, WantedColumn, check_width, without_nulls
 from structperf.io.errors import CellError, from_row, quote
 from structperf.model.cells import Cells
 
@@ -54,7 +54,7 @@ class JsonLinesTable(Table):
         spelt = {name: at for name, at in places.items() if not self._are_numbers[at]}
         return {name: without_nulls(self._texts(rows, at)) for name, at in spelt.items()}
 
-    def read(self, selections: Sequence[Selection]) -> Iterator[list[Cells]]:
+    def read(self, selections: Sequence[WantedColumn]) -> Iterator[list[Cells]]:
         rows, start = self._rows(), 0
         while chunk := list(islice(rows, max(200, _CHUNK_CELLS // len(self._keys)))):
             with from_row(start):
@@ -62,7 +62,7 @@ class JsonLinesTable(Table):
             yield columns
             start += len(chunk)
 
-    def _column(self, rows: list[dict[str, Any]], selection: Selection) -> Cells:
+    def _column(self, rows: list[dict[str, Any]], selection: WantedColumn) -> Cells:
         at = selection.at
         if selection.numbers and self._are_numbers[at] and self.types[at] != "VARCHAR":
             return np.array([row.get(self._keys[at]) for row in rows], dtype=np.float64)

@@ -9,7 +9,7 @@ from decimal import Decimal
 import numpy as np
 
 from structperf._typing import Array, Bools, Floats, Indices
-from structperf.io.errors import Report, listing, quote
+from structperf.io.errors import Notify, listing, quote
 from structperf.model import cells
 
 MAX_CLASSES = 1000
@@ -39,7 +39,7 @@ class Classes:
     several: bool = False
 
 
-class Target:
+class TargetColumn:
     """A file's target column. ``lines`` gives the rows' line numbers where they are known."""
 
     def __init__(self, column: cells.Cells, name: str | None, lines: Array | None = None) -> None:
@@ -57,7 +57,7 @@ class Target:
     def n_labels(self) -> int:
         return len(self._keys)
 
-    def choose_labels(self, pos_label: str | None, report: Report, advice: str = "") -> Labels:
+    def choose_labels(self, pos_label: str | None, report: Notify, advice: str = "") -> Labels:
         """Return the two labels, and report which is positive. ``advice`` is for a third."""
         self._check_two(advice)
         if pos_label is None:
@@ -87,7 +87,7 @@ class Target:
                 )
         return np.array([key == known[1] for key in self._keys])[self._codes]
 
-    def choose_classes(self, report: Report) -> Classes:
+    def choose_classes(self, report: Notify) -> Classes:
         """Return the classes in order: as numbers if all are, and else by the alphabet."""
         if self.n_labels > MAX_CLASSES:
             raise ValueError(
@@ -102,7 +102,7 @@ class Target:
         report(f"{self.n_labels} classes, in this order: {listing(classes.names, 20)}")
         return classes
 
-    def codes(self, classes: Classes, report: Report) -> Indices:
+    def codes(self, classes: Classes, report: Notify) -> Indices:
         """Return each row's place among the classes. New classes come after them."""
         places = {_key(name): at for at, name in enumerate(classes.names)}
         if new := [self._spelling(at) for at, key in enumerate(self._keys) if key not in places]:

@@ -13,7 +13,7 @@ from structperf.data.chunks import Chunk, read_chunks
 from structperf.data.labels import Classes, Labels
 from structperf.data.roles import GROUP, role_values
 from structperf.data.source import Source
-from structperf.io.errors import Report, count
+from structperf.io.errors import Notify, count
 from structperf.model import cells
 from structperf.model.columns import Columns
 from structperf.model.layout import Layout, SparseLayout
@@ -21,7 +21,7 @@ from structperf.model.model import Model
 from structperf.model.schema import warn
 
 
-def read_rows(model: Model, source: Source, report: Report, **options: Any) -> Iterator[Chunk]:
+def read_rows(model: Model, source: Source, report: Notify, **options: Any) -> Iterator[Chunk]:
     """Yield a file's rows. The ``options`` are those of :func:`read_chunks`."""
     options.setdefault("used", model.used)
     for chunk in read_chunks(source, model.schema, model.layout, report, **options):

@@ -18,7 +18,7 @@ import numpy as np
 
 from structperf.data import database
 from structperf.data.source import PARQUET_SUFFIXES, Source
-from structperf.data.table import HEAD_CELLS, Selection, Table, check_width, without_nulls
+from structperf.data.table import HEAD_CELLS, Table, WantedColumn, check_width, without_nulls
 from structperf.io.errors import listing, quote
 from structperf.model.cells import Cells
 
@@ -96,7 +96,7 @@ class ParquetTable(Table):
 
     def head(self, places: Mapping[str, int]) -> dict[str, Cells]:
         selections = {
-            name: Selection(at) for name, at in places.items() if not self._has_numbers(at)
+            name: WantedColumn(at) for name, at in places.items() if not self._has_numbers(at)
         }
         if not selections:
             return {}
@@ -104,7 +104,7 @@ class ParquetTable(Table):
         first = next(self.read(list(selections.values()), limit))
         return {name: without_nulls(cells) for name, cells in zip(selections, first, strict=True)}
 
-    def read(self, selections: Sequence[Selection], limit: str = "") -> Iterator[list[Cells]]:
+    def read(self, selections: Sequence[WantedColumn], limit: str = "") -> Iterator[list[Cells]]:
         ends, start = np.cumsum(list(self.sizes.values())), 0
         expressions = list(map(self._expression, selections))
         for chunk in database.select(self._connection, expressions, f"cells {limit}"):
@@ -118,7 +118,7 @@ class ParquetTable(Table):
     def _has_numbers(self, at: int) -> bool:
         return at < len(self.types) and bool(_NUMBER_TYPE.fullmatch(self.types[at]))
 
-    def _expression(self, selection: Selection) -> str:
+    def _expression(self, selection: WantedColumn) -> str:
         if selection.at >= len(self.types):
             return "0"
         # By position, so that no text from the file is ever part of a statement.

@@ -19,7 +19,7 @@ from structperf.data.parquet import ParquetTable, open_parquet
 from structperf.data.source import Source
 from structperf.data.table import Table
 from structperf.data.training import Typing, as_frame, check_any
-from structperf.io.errors import Report, in_file
+from structperf.io.errors import Notify, in_file
 from structperf.model.columns import Columns
 from structperf.model.schema import Schema
 
@@ -46,7 +46,7 @@ class RemoteTable:
     def n_rows(self) -> int:
         return sum(self.sizes.values())
 
-    def fit_encoding(self, scale: bool, report: Report, fills: bool = True) -> Encoding:
+    def fit_encoding(self, scale: bool, report: Notify, fills: bool = True) -> Encoding:
         """Describe the table with one task a column, which reads that column of all the files.
 
         Without ``fills``, nothing is said of empty cells, for a method that takes them as they are.

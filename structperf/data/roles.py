@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from structperf._typing import Array, Floats, Matrix
-from structperf.data.labels import Classes, Target
-from structperf.io.errors import CellError, Report, listing, quote
+from structperf.data.labels import Classes, TargetColumn
+from structperf.io.errors import CellError, Notify, listing, quote
 from structperf.model import cells
 from structperf.model.cells import Cells
 
@@ -20,7 +20,7 @@ NOUNS = NUMBER_ROLES | {GROUP: "group", SUBJECT: "subject", TIME: "time"}
 
 
 @dataclass(frozen=True)
-class Truth:
+class RawTargets:
     """The target columns of a table or, with their ``lines``, the labels of an SVM-light file."""
 
     columns: Mapping[str, Cells]
@@ -33,12 +33,12 @@ class Truth:
             return len(self.columns) > 1
         return any(not text or "," in text for text in cells.distinct(self._first)[1])
 
-    def single(self) -> Target:
+    def single(self) -> TargetColumn:
         """Return the one label of each row."""
         if self.lines is None:
             if self.has_several:
                 raise ValueError("several targets need a --loss of labels, such as f1_macro")
-            return Target(self._first, next(iter(self.columns)))
+            return TargetColumn(self._first, next(iter(self.columns)))
         codes, texts = cells.distinct(self._first)
         for code, text in enumerate(texts):
             if not text or "," in text:
@@ -47,7 +47,7 @@ class Truth:
                     f"file, with {f'the labels {quote(text)}' if text else 'no label'} on this "
                     "line; it needs a --loss of labels, such as f1_macro"
                 )
-        return Target(self._first, None, self.lines)
+        return TargetColumn(self._first, None, self.lines)
 
     def choose_labels(self) -> Classes:
         if self.lines is None:
@@ -57,14 +57,14 @@ class Truth:
             raise ValueError(f"a multi-label file needs two labels or more, but has {len(names)}")
         return Classes(sorted(names, key=float), several=True)
 
-    def indicator(self, labels: Classes, report: Report) -> Matrix:
+    def indicator(self, labels: Classes, report: Notify) -> Matrix:
         """Return which of the labels each row carries, as a CSR array."""
         from scipy import sparse  # slow to import, and not needed to score a table
 
         if self.lines is None:
             if len(self.columns) != len(labels.names):
                 raise ValueError(f"give --target once for each of the {len(labels.names)} labels")
-            flags = [Target(column, name).flags() for name, column in self.columns.items()]
+            flags = [TargetColumn(column, name).flags() for name, column in self.columns.items()]
             return sparse.csr_array(np.column_stack(flags), dtype=np.int8)
         codes, sets = self._sets()
         places = {name: at for at, name in enumerate(labels.names)}

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from structperf._typing import Floats, Indices, Matrix
 from structperf.data.svmlight import MAX_FEATURE_INDEX
-from structperf.io.errors import Report, count
+from structperf.io.errors import Notify, count
 from structperf.model.layout import SparseLayout
 from structperf.model.mismatch import FAR
 from structperf.model.profile import FEW
@@ -79,7 +79,7 @@ class SparseMismatches:
             self._first_far = far[0] if far.size and not self._n_far else self._first_far
             self._n_far += far.size
 
-    def report(self, report: Report) -> None:
+    def report(self, report: Notify) -> None:
         if self._n_unknown:
             report(
                 f"ignored {count(self._n_unknown, 'value')} of features above "

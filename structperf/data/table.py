@@ -21,7 +21,7 @@ HEAD_CELLS = 200_000
 _ADVICE = "; correct it, or pass the column to --categorical or --ignore"
 
 
-class Selection(NamedTuple):
+class WantedColumn(NamedTuple):
     """A column to read: as it is written, or as numbers with a decimal mark."""
 
     at: int
@@ -64,7 +64,7 @@ class Table:
         """Return the first cells of those columns that the file does not store as numbers."""
         raise NotImplementedError
 
-    def read(self, selections: Sequence[Selection]) -> Iterator[list[Cells]]:
+    def read(self, selections: Sequence[WantedColumn]) -> Iterator[list[Cells]]:
         """Yield the fields a chunk of rows at a time. Numbers may still come as text."""
         raise NotImplementedError
 
@@ -74,9 +74,11 @@ class Table:
         """Yield the ``numbers`` as doubles and the ``texts`` as written, in bounded memory."""
         places = {name: self.index.find(name) for name in numbers}
         marks = self.marks = settle_marks(self.head(places), self.source.decimal, known)
-        selections = [Selection(at, True, marks.get(name)) for name, at in places.items()]
+        selections = [WantedColumn(at, True, marks.get(name)) for name, at in places.items()]
         start = 0
-        for chunk in self.read(selections + [Selection(self.index.find(name)) for name in texts]):
+        for chunk in self.read(
+            selections + [WantedColumn(self.index.find(name)) for name in texts]
+        ):
             with from_row(start):
                 doubles = {
                     name: cells.to_numbers(column, name, marks.get(name))
@@ -93,11 +95,14 @@ class Table:
         marks = settle_marks(shown, self.source.decimal, {})
         texts = {*as_text, *(head.keys() - shown.keys())}
         columns = self._gather(
-            {name: Selection(at, name not in texts, marks.get(name)) for name, at in places.items()}
+            {
+                name: WantedColumn(at, name not in texts, marks.get(name))
+                for name, at in places.items()
+            }
         )
         # Cells further down may show that the first ones misled.
         late = self._gather(
-            {name: Selection(places[name]) for name in names if name not in columns}
+            {name: WantedColumn(places[name]) for name in names if name not in columns}
         )
         columns |= late
         for name in head:
@@ -108,13 +113,13 @@ class Table:
         if late or shown.keys() != marks.keys():
             first, marks = marks, settle_marks(shown, self.source.decimal, {})
             changed = [name for name in first if name not in late and marks[name] != first[name]]
-            columns |= self._gather({name: Selection(places[name]) for name in changed})
+            columns |= self._gather({name: WantedColumn(places[name]) for name in changed})
         self.marks = marks
         for name, mark in marks.items():
             columns[name] = cells.to_numbers(columns[name], name, mark, _ADVICE)
         return {name: columns[name] for name in names}
 
-    def _gather(self, selections: Mapping[str, Selection]) -> dict[str, Cells]:
+    def _gather(self, selections: Mapping[str, WantedColumn]) -> dict[str, Cells]:
         """Join the chunks. A selection of numbers with a cell that cannot be read is left out."""
         parts: dict[str, list[Cells]] = {name: [] for name in selections}
         for chunk in self.read(list(selections.values())) if selections else ():

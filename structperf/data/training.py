@@ -12,16 +12,16 @@ import pandas as pd
 
 from structperf._typing import Array, Floats, Matrix
 from structperf.data.formats import open_table
-from structperf.data.labels import Target
-from structperf.data.roles import NOUNS, NUMBER_ROLES, TIME, Truth, query_codes, role_values
+from structperf.data.labels import TargetColumn
+from structperf.data.roles import NOUNS, NUMBER_ROLES, TIME, RawTargets, query_codes, role_values
 from structperf.data.source import Source
 from structperf.data.sparse import fit_sparse
 from structperf.data.svmlight import read_svmlight
 from structperf.data.table import Table
-from structperf.io.errors import Report, listing, quote
+from structperf.io.errors import Notify, listing, quote
 from structperf.model.advice import column_advice, row_numbers
 from structperf.model.cells import Cells, finite
-from structperf.model.columns import Codes, Column, Columns
+from structperf.model.columns import Codes, Columns, ColumnValues
 from structperf.model.layout import Layout, SparseLayout, title_digest
 from structperf.model.schema import Field, Schema
 
@@ -38,7 +38,7 @@ class Typing:
     special_values: Sequence[float] | Mapping[str, Sequence[float]] | None = None
     has_time: bool = False
 
-    def read(self, raw: Mapping[str, Cells], weight: Floats | None, report: Report) -> Columns:
+    def read(self, raw: Mapping[str, Cells], weight: Floats | None, report: Notify) -> Columns:
         """Type some features and remark on them. Those that cannot be learnt from are dropped."""
         special = self.special_values
         if isinstance(special, Mapping):
@@ -81,7 +81,7 @@ class Dataset:
     """
 
     X: Matrix
-    truth: Truth
+    truth: RawTargets
     qid: Array | None
     schema: Schema | None
     layout: Layout | SparseLayout
@@ -89,13 +89,13 @@ class Dataset:
     typing: Typing = field(default_factory=Typing)
 
     @property
-    def target(self) -> Target:
+    def target(self) -> TargetColumn:
         return self.truth.single()
 
 
 def read_training_data(
     source: Source,
-    report: Report,
+    report: Notify,
     *,
     targets: Sequence[str] = (),
     qid: str | None = None,
@@ -122,7 +122,10 @@ def read_training_data(
             )
         rows = read_svmlight(source)
         weights = {} if np.all(rows.costs == 1) else {"sample_weight": rows.costs}
-        truth, schema = Truth({"label": rows.labels}, rows.lines), Schema.numeric(rows.X.shape[1])
+        truth, schema = (
+            RawTargets({"label": rows.labels}, rows.lines),
+            Schema.numeric(rows.X.shape[1]),
+        )
         return Dataset(rows.X, truth, rows.qid, schema, fit_sparse(rows.X).layout, weights)
 
     with open_table(source, report) as table:
@@ -157,7 +160,7 @@ def read_training_data(
     written = table.separator, table.quoting, marks, table.trailing, titles
     return Dataset(
         X,
-        Truth({name: raw[name] for name in targets}),
+        RawTargets({name: raw[name] for name in targets}),
         None if qid is None else query_codes(raw[qid], qid),
         found,
         Layout(table.columns, table.header, targets, qid, *written, named),
@@ -182,7 +185,7 @@ def as_frame(columns: Columns) -> pd.DataFrame:
     return pd.DataFrame(typed, copy=False)
 
 
-def _typed(field: Field, column: Column) -> Cells:
+def _typed(field: Field, column: ColumnValues) -> Cells:
     if isinstance(column, Codes):
         return pd.Categorical.from_codes(column.codes, pd.Index(column.distinct, dtype=object))
     if field.kind == "flag":
@@ -195,7 +198,7 @@ def _typed(field: Field, column: Column) -> Cells:
 
 def _assign_roles(
     table: Table,
-    report: Report,
+    report: Notify,
     given: Sequence[str],
     taken: Mapping[str, str],
     ignore: Sequence[str],

@@ -15,7 +15,7 @@ from structperf._moved import upgrade
 from structperf._typing import Array, Bools, Matrix
 from structperf.data.encoding import Encoding
 from structperf.data.sparse import SparseMismatches, SparsePreprocessing, fit_sparse
-from structperf.io.errors import Report, listing, silent
+from structperf.io.errors import Notify, listing, silent
 from structperf.model import cells
 from structperf.model.inference import place
 from structperf.model.mismatch import Mismatches
@@ -194,7 +194,7 @@ def preprocessor_for(data: Dataset, scale: bool) -> TablePreprocessor:
     return TablePreprocessor(scale, warn=False, text=text, special_values=special)
 
 
-def fit_features(data: Dataset, scale: bool, report: Report) -> tuple[TablePreprocessor, Matrix]:
+def fit_features(data: Dataset, scale: bool, report: Notify) -> tuple[TablePreprocessor, Matrix]:
     """Return the fitted preprocessor of a training file, and the features of its rows."""
     step = preprocessor_for(data, scale)
     if sparse.issparse(data.X):

@@ -19,7 +19,7 @@ from structperf.distributed.problem import by_partition, spans
 from structperf.metrics.inputs import as_column
 
 
-class Coded(NamedTuple):
+class CodedColumn(NamedTuple):
     """The column ``values[codes]``; labels take one byte a row, whatever their type."""
 
     values: Array
@@ -47,7 +47,7 @@ class Matrices(NamedTuple):
 
 def read_rows(
     X: Any, check: Callable[[Matrix], Matrix], **columns: Any
-) -> tuple[Matrices, list[Coded | None]]:
+) -> tuple[Matrices, list[CodedColumn | None]]:
     """Persist X's checked matrices where they are computed, and bring the named columns here."""
     rows, pieces = _persisted(X, check, _coded, columns)
     coded = [None if parts is None else _joined(parts) for parts in pieces]
@@ -153,16 +153,16 @@ def _as_is(part: Any, name: str = "") -> Any:
     return part
 
 
-def _coded(part: Any, name: str) -> Coded:
+def _coded(part: Any, name: str) -> CodedColumn:
     if np.shape(part)[:1] == (0,):
-        return Coded(np.empty(0), np.empty(0, dtype=np.uint8))
+        return CodedColumn(np.empty(0), np.empty(0, dtype=np.uint8))
     column = as_column(name, part)
     codes, values = pd.factorize(column)
-    return Coded(values.astype(column.dtype), codes.astype(np.min_scalar_type(values.size)))
+    return CodedColumn(values.astype(column.dtype), codes.astype(np.min_scalar_type(values.size)))
 
 
-def _joined(parts: list[Coded]) -> Coded:
+def _joined(parts: list[CodedColumn]) -> CodedColumn:
     merged = _coded(stacked(*(part.values for part in parts)), "the column")
     own = spans(np.array([part.values.size for part in parts]))
     codes = [merged.codes[span][part.codes] for span, part in zip(own, parts, strict=True)]
-    return Coded(merged.values, np.concatenate(codes))
+    return CodedColumn(merged.values, np.concatenate(codes))

@@ -149,8 +149,8 @@ class Classifier(ClassifierMixin, Estimator):
         if qid is None and getattr(self, "by_query_", False):
             raise ValueError("this model has a top k in each period, so score needs qid= too")
         X, qid = without_columns(X, qid)
-        model, beside = self._model, [amount, cost, sensitive_features]
-        scores, y, weight, qid, *beside = self._scores(X, y, sample_weight, qid, *beside)
+        model, needed = self._model, (amount, cost, sensitive_features)
+        scores, y, weight, qid, *beside = self._scores(X, y, sample_weight, qid, *needed)
         given = dict(zip(BESIDE, beside, strict=True))
         measure = for_task(model.provenance.measure or get_measure("accuracy"), model.task)[0]
         options = {name: given[name] for name in ("amount", "cost") if measure.needs_amount}

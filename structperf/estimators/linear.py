@@ -15,7 +15,7 @@ from structperf.model.schema import Field, Schema
 from structperf.model.terms import Linear
 
 if TYPE_CHECKING:
-    from structperf.distributed.training import Coded, Matrices
+    from structperf.distributed.training import CodedColumn, Matrices
 
 # Anything else is converted to the first of each, so these are never copied.
 X_FORMATS: dict[str, Any] = {"accept_sparse": ("csr", "csc"), "dtype": (np.float64, np.float32)}
@@ -58,7 +58,7 @@ def read_chunk(X: Matrix, schema: Schema | None) -> tuple[Schema, Matrix]:
 
 def read_collections(
     estimator: Any, X: Any, y: Any, **other: Any
-) -> tuple[Schema, Matrices, Coded, list[Coded | None]]:
+) -> tuple[Schema, Matrices, CodedColumn, list[CodedColumn | None]]:
     """Do what :func:`read_matrix` does for a Dask X; ``other`` are more columns."""
     from structperf.distributed.training import read_rows
 

@@ -29,7 +29,7 @@ from structperf.losses.registry import get_loss, get_measure
 from structperf.model.card import Scorecard
 from structperf.scorecard.draft import Brief
 from structperf.scorecard.fitting import fit_card
-from structperf.scorecard.options import Options, checked_scale
+from structperf.scorecard.options import CardOptions, checked_scale
 from structperf.surrogates import Surrogate
 from structperf.surrogates.registry import get_surrogate
 
@@ -175,7 +175,7 @@ class StructScorecard(Classifier):
         outcome = outcome.with_sampling(groups, time).with_periods(qid)
         outcome = outcome.with_limits(limits, sensitive_features)
         table, counts = read_table(self, X, outcome.target), _counts(outcome.target.weight_or_ones)
-        options = Options.of(table.columns.schema, self)
+        options = CardOptions.of(table.columns.schema, self)
         outcome = outcome.with_evidence(table, self.prior).rescaled()
         seed = self.random_state
         seed = None if seed is None else int(check_random_state(seed).randint(2**31 - 1))

@@ -214,7 +214,8 @@ def _squared_lengths(block: Block) -> Floats:
     X = block.X
     if getattr(X, "format", None) == "csc":  # which row_norms would copy whole
         step = X.shape[1] // 32 + 1
-        squares = sum(row_norms(X[:, j : j + step], True) for j in range(0, X.shape[1], step))
+        parts = (row_norms(X[:, j : j + step], True) for j in range(0, X.shape[1], step))
+        squares = sum(parts, np.zeros(X.shape[0]))
     else:
         squares = row_norms(X, squared=True)
     weight = np.ones(squares.size) if block.weight is None else block.weight

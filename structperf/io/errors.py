@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import TypeAlias
 
 # Receives one-line remarks on what was done to the data, such as filling empty cells.
-Report: TypeAlias = Callable[[str], None]
+Notify: TypeAlias = Callable[[str], None]
 
 
 def silent(message: str) -> None:

@@ -16,7 +16,7 @@ _MARKDOWN = re.compile(r"[\\`*\[\]<>|~$&@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=
 _FORMULA = re.compile(r"[-=+@\t\r](?!(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z)|[=@\t\r]")
 
 
-class Grid(NamedTuple):
+class TextTable(NamedTuple):
     """A table of text. ``sides`` has "l" or "r" for the alignment of each column."""
 
     header: Sequence[str]
@@ -29,7 +29,7 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
-def render(blocks: Sequence[str | Grid], form: str) -> str:
+def render(blocks: Sequence[str | TextTable], form: str) -> str:
     """Return paragraphs and tables as "text", "markdown" or "html"."""
     write = {"text": _as_text, "markdown": _as_markdown, "html": _as_html}[form]
     return "\n\n".join(map(write, blocks))
@@ -43,7 +43,7 @@ def inert_csv(frame: Any) -> str:
     return str(frame.assign(**inert).to_csv(**options))
 
 
-def _as_text(block: str | Grid) -> str:
+def _as_text(block: str | TextTable) -> str:
     if isinstance(block, str):
         return textwrap.fill(printable(block), _PAGE_WIDTH)
     rows = [
@@ -63,7 +63,7 @@ def _wrapped(cell: str) -> list[str]:
     return textwrap.wrap(printable(cell), _CELL_WIDTH, subsequent_indent="  ", **options) or [""]
 
 
-def _as_markdown(block: str | Grid) -> str:
+def _as_markdown(block: str | TextTable) -> str:
     if isinstance(block, str):
         return _MARKDOWN.sub(lambda found: _escaped(found[0]), printable(block))
     rule = [":--" if side == "l" else "--:" for side in block.sides[: len(block.header)]]
@@ -76,7 +76,7 @@ def _escaped(mark: str) -> str:
     return f"&#{ord(mark)};" if mark in "<>&$~@:" else f"\\{mark}"
 
 
-def _as_html(block: str | Grid) -> str:
+def _as_html(block: str | TextTable) -> str:
     # A notebook would set what is between dollar signs as mathematics.
     plain = 'class="tex2jax_ignore mathjax_ignore"'
     if isinstance(block, str):

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from structperf._typing import Floats, Indices, Matrix
-from structperf.io.printing import Grid, inert_csv, render
+from structperf.io.printing import TextTable, inert_csv, render
 from structperf.model.model import Model
 from structperf.model.slot_names import slot_name
 from structperf.model.terms import Term
@@ -173,9 +173,9 @@ class Scorecard:
                 table["column"].duplicated(), table.itertuples(index=False), strict=True
             )
         ]
-        blocks: list[str | Grid] = [
+        blocks: list[str | TextTable] = [
             self.heading(positive),
-            Grid(["column", "bin", "points", "rows", "rate"], card, "llrrr"),
+            TextTable(["column", "bin", "points", "rows", "rate"], card, "llrrr"),
             self.bands(),
         ]
         if self.model.needs:
@@ -195,7 +195,7 @@ class Scorecard:
             f"points, and double every {scale.pdo:g} points."
         )
 
-    def bands(self) -> Grid:
+    def bands(self) -> TextTable:
         """Return the table of risks in bands of a round width, none of which spans the cut."""
         table = self.risk_table()
         widths = (digit * 10**power for power in range(12) for digit in (1, 2, 5))
@@ -211,7 +211,7 @@ class Scorecard:
                     *(decision[band.index[0]] for decision in decided),
                 ]
             )
-        return Grid(["total", "risk", "decision"][: 2 + len(decided)], cells, "rrl")
+        return TextTable(["total", "risk", "decision"][: 2 + len(decided)], cells, "rrl")
 
 
 def _or_blank(number: float, form: str) -> str:

@@ -15,12 +15,12 @@ from structperf.model.raw import is_sparse
 if TYPE_CHECKING:
     from structperf.model.schema import Schema
 
-__all__ = ["Codes", "Column", "Columns"]
+__all__ = ["Codes", "ColumnValues", "Columns"]
 
-Column: TypeAlias = Floats | Codes
+ColumnValues: TypeAlias = Floats | Codes
 
 
-class Columns(Sequence[Column]):
+class Columns(Sequence[ColumnValues]):
     """What :meth:`Schema.read` returns, indexed by the columns' places in the schema.
 
     Numbers, flags and dates (in seconds) are doubles, with NaN where missing. Categories and text

@@ -40,7 +40,7 @@ _MAX_TRACKED = 2000  # categories whose rows are counted, to find one that has b
 _ROWS_FOR_UNITS = 4096  # of each chunk
 
 
-class Finding(NamedTuple):
+class Stability(NamedTuple):
     """A column's or a score's population stability index, and why it raises an alarm, if so."""
 
     psi: float
@@ -114,10 +114,10 @@ class DriftCounter:
 
     def result(self) -> Drift:
         level = _LEVEL / (len(self._columns) + len(self._outputs) + 1)
-        found = dict.fromkeys(self._places, Finding(np.nan))
+        found = dict.fromkeys(self._places, Stability(np.nan))
         found |= {j: bins.finding(level, MIN_PSI) for j, bins in self._columns.items()}
         for j, cause in self._mismatches.findings().items():
-            found[j] = Finding(found[j].psi, cause)
+            found[j] = Stability(found[j].psi, cause)
         flagged = None if self._n_flagged is None else self._n_flagged / self.n_rows
         score, output, weighting = self._score_finding(level, flagged)
         shifts = np.full(len(found) + 1, np.nan)
@@ -133,10 +133,10 @@ class DriftCounter:
         expected = None if self._known is None else self._known.flagged
         return Drift(table, self.n_rows, flagged, None if expected is None else expected[weighting])
 
-    def _score_finding(self, level: float, flagged: Floats | None) -> tuple[Finding, int, int]:
+    def _score_finding(self, level: float, flagged: Floats | None) -> tuple[Stability, int, int]:
         """Return the finding on the output that moved most, its place, and the nearer weighting."""
         if self._known is None:
-            return Finding(np.nan), 0, 0
+            return Stability(np.nan), 0, 0
         allowance = _optimism(self.model, self._known.outputs[0])
         findings = [bins.finding(level, MIN_PSI + allowance) for bins in self._outputs]
         at = max(range(len(findings)), key=lambda k: (bool(findings[k].cause), findings[k].psi))
@@ -155,7 +155,7 @@ class DriftCounter:
 
             if all(map(differs, known[:, 0])):
                 cause = f"{new[0]:.1%} of the rows are flagged, against {known[weighting, 0]:.1%}"
-        return Finding(psi, cause), at, weighting
+        return Stability(psi, cause), at, weighting
 
 
 def _plus(total: Array | None, more: Array | None) -> Array | None:
@@ -202,16 +202,18 @@ class _Bins:
         at = int(terms[1].sum() < terms[0].sum())
         return at, terms[at]
 
-    def finding(self, level: float, min_psi: float) -> Finding:
+    def finding(self, level: float, min_psi: float) -> Stability:
         weighting, terms = self.nearer()
         old, new, psi = self.shares[weighting], self.counts / self.counts.sum(), float(terms.sum())
         is_empty = new[-1] == 1 > old[-1]
         if (psi < min_psi and not is_empty) or (
             _p_value(old * self.profile.n_rows, self.counts) >= level
         ):
-            return Finding(psi)
+            return Stability(psi)
         at = int(np.argmax(np.where(new > old, terms, -1)))
-        return Finding(psi, f"{new[at]:.1%} of the rows are {self.name(at)}, against {old[at]:.1%}")
+        return Stability(
+            psi, f"{new[at]:.1%} of the rows are {self.name(at)}, against {old[at]:.1%}"
+        )
 
 
 class _NumberBins(_Bins):
@@ -244,7 +246,7 @@ class _NumberBins(_Bins):
             z = (np.clip(some[~np.isnan(some)], self._edges[0], self._edges[-1]) - mean) / spread
             self._sums += np.array([z.size, z.sum(), z @ z])
 
-    def finding(self, level: float, min_psi: float) -> Finding:
+    def finding(self, level: float, min_psi: float) -> Stability:
         """Bins can miss a shift of whole numbers by less than one, so the mean is tested too."""
         found, (n, total, squares) = super().finding(level, min_psi), self._sums
         if found.cause or n < _MIN_ROWS_FOR_MEAN or abs(shift := total / n) < _MIN_SHIFT:
@@ -253,7 +255,7 @@ class _NumberBins(_Bins):
         variance = max(squares / n - shift**2, 1.0) / n + 1 / n_trained
         if n_trained < _MIN_ROWS_FOR_MEAN or chdtrc(1, shift**2 / variance) >= level:
             return found
-        return Finding(found.psi, f"the mean has moved by {shift:+.2f} standard deviations")
+        return Stability(found.psi, f"the mean has moved by {shift:+.2f} standard deviations")
 
     def name(self, at: int) -> str:
         if at > self._edges.size:
@@ -307,7 +309,7 @@ class _CategoryBins(_Bins):
             return ("filled" if is_text else OTHER, MISSING)[at - self.counts.size]
         return self._names[at] if at < len(self._names) else "in a group of rare categories"
 
-    def finding(self, level: float, min_psi: float) -> Finding:
+    def finding(self, level: float, min_psi: float) -> Stability:
         found, n_rows, n_trained = (
             super().finding(level, min_psi),
             self.counts.sum(),
@@ -321,7 +323,7 @@ class _CategoryBins(_Bins):
             is_significant = _p_value(old, new) < level * max(bound, COMMON_SHARE)  # of many such
             if n / n_rows >= max(2 * bound, 0.8 * _MIN_BIN_SHARE) and is_significant:
                 cause = f"{n / n_rows:.1%} of the rows are {quote(value)}, which was rare or unseen"
-                return Finding(found.psi, cause)
+                return Stability(found.psi, cause)
         return found
 
 

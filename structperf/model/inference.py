@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from structperf._typing import Floats, Indices
-from structperf.io.errors import CellError, Report, quote
+from structperf.io.errors import CellError, Notify, quote
 from structperf.model import cells
 from structperf.model.categories import Category, Matching, factorize, merge_key, plain
 from structperf.model.fields import Field, Kind, NumberFields
@@ -35,7 +35,7 @@ def infer_fields(
     ignore: Any,
     special_values: Any,
     weight: Floats | None,
-    report: Report,
+    report: Notify,
 ) -> Sequence[Field]:
     """See :meth:`Schema.infer`."""
     is_wide = table.numbers is not None and table.width > _MAX_PROFILED_WIDTH
@@ -78,7 +78,7 @@ def infer_fields(
 
 
 def _infer_field(
-    name: str, column: cells.Cells, declared: Kind | None, weight: Floats | None, report: Report
+    name: str, column: cells.Cells, declared: Kind | None, weight: Floats | None, report: Notify
 ) -> tuple[Field, Floats | None]:
     """Return the field and, unless it is coded or ignored, the column's numbers."""
     stored = cells.stored_as(column)
@@ -186,7 +186,7 @@ def _has_fractions(values: list[Category]) -> bool:
     return any("." in key and cells.plain_number(key) for key in keys)
 
 
-def _checked(field: Field, declared: bool, stored: str, report: Report) -> Field:
+def _checked(field: Field, declared: bool, stored: str, report: Notify) -> Field:
     """Return the field, or an ignored one if the column is empty or identifies the rows."""
     assert field.profile is not None
     name, profile, categories = quote(field.name), field.profile, field.categories

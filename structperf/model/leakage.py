@@ -10,7 +10,7 @@ from structperf._typing import Bools, Floats, Indices, Matrix
 from structperf.io.errors import listing
 from structperf.losses.indicators import totals
 from structperf.losses.target import Target
-from structperf.model.columns import Codes, Column, Columns
+from structperf.model.columns import Codes, Columns, ColumnValues
 from structperf.model.raw import is_sparse
 from structperf.model.schema import warn
 
@@ -97,7 +97,7 @@ def _screened(columns: Columns, rare: Indices, rest: Indices) -> list[int]:
     return list(places[best[outside[best] >= 0.35]].tolist())
 
 
-def _cells(column: Column, sides: Indices) -> Indices:
+def _cells(column: ColumnValues, sides: Indices) -> Indices:
     """Return each row's category or, for numbers, its place among the tails of both sides."""
     if isinstance(column, Codes):
         return column.codes + 1

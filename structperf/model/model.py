@@ -20,7 +20,7 @@ from structperf.model.provenance import Provenance
 from structperf.model.schema import Schema
 from structperf.model.terms import Linear, Sum, Term
 
-Task: TypeAlias = Literal["binary", "classes", "labels", "ranking"]
+TaskName: TypeAlias = Literal["binary", "classes", "labels", "ranking"]
 
 _BATCH_ROWS = 1 << 15  # scored at once, so that the slots and sums stay in cache
 
@@ -59,7 +59,7 @@ class Model:
     calibration: Calibration | None = None
     rule: Rule | None = None
     labels: Array | None = None
-    task: Task = "ranking"
+    task: TaskName = "ranking"
     provenance: Provenance = field(default_factory=Provenance)
     reported: Literal["margin", "probability", "sum"] = "margin"
     layout: Layout | SparseLayout | None = None

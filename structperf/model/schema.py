@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from structperf._typing import Bools, Floats, Matrix
-from structperf.io.errors import Report, count, listing
+from structperf.io.errors import Notify, count, listing
 from structperf.model.categories import Category
 from structperf.model.cells import ColumnIndex
 from structperf.model.columns import Columns
@@ -103,7 +103,7 @@ class Schema:
         special_values: Any = None,
         weight: Floats | None = None,
         ignore: Any = (),
-        report: Report = warn,
+        report: Notify = warn,
     ) -> Schema:
         """Describe training rows. Identifiers and empty columns are ignored, and reported.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -24,23 +24,6 @@ from structperf.model.expressions import (
 )
 
 _VALUES_AT_ONCE = 1 << 18  # of a float32 X, which is converted a part at a time
-
-
-class AnyTerm(Protocol):
-    """What a model asks of each of its terms."""
-
-    @property
-    def columns(self) -> Sequence[int]:
-        """The places in the schema of the columns that it reads."""
-
-    def scores(self, batch: Batch) -> Floats:
-        """Return what it adds, of shape (rows, outputs)."""
-
-    def part_names(self, names: Sequence[str]) -> list[str]:
-        """Name the parts into which it is explained, given the schema's names."""
-
-    def parts(self, batch: Batch, outputs: Indices) -> Matrix:
-        """Return what each part adds to one output of each row; dense or CSR."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -244,7 +227,7 @@ class Sum:
     """An intercept for each output, plus some terms."""
 
     intercept: Floats
-    terms: tuple[AnyTerm, ...] = ()
+    terms: tuple[Any, ...] = ()
 
     def scores(self, batch: Batch) -> Floats:
         if not self.terms:

@@ -22,9 +22,9 @@ _LEAST_CURVATURE = 1e-16  # XGBoost's own floor for log-loss
 _CUT_WIDTH = 0.2
 # The least curvature for a unit of the measure's gradient. It bounds steps where log-loss has none.
 _OWN_CURVATURE = 0.03
-# It also has this share of that of the weighted log-loss with the same gradient. More slows the
-# first trees on a rare class, which a short run never makes up.
-_LOGISTIC_SHARE = 0.25
+# It also has that of the weighted log-loss with the same gradient. A measure of labels has only a
+# share, as more slows the first trees on a rare class, which a short run never makes up.
+_SHARE_FOR_LABELS = 0.25
 # The measure reads the log-odds divided by their variance, within these bounds. So the first trees
 # work at the operating point, and later ones do not chase the few training rows left there.
 _TEMPERATURES = (0.1, 4.0)
@@ -118,7 +118,8 @@ class BoostingObjective(str):
             own = objective(scores)[1]
         if size := np.abs(own).sum():
             own = own * (self.share * np.abs(base).sum() / size)
-        curvature = np.abs(own) * (_LOGISTIC_SHARE * (1 - np.abs(chance - y)) + _OWN_CURVATURE)
+        logistic = _SHARE_FOR_LABELS if objective.measure.kind == "labels" else 1.0
+        curvature = np.abs(own) * (logistic * (1 - np.abs(chance - y)) + _OWN_CURVATURE)
         curvature += (1 - self.share) * weight * chance * (1 - chance)
         return (1 - self.share) * base + own, np.maximum(curvature, _LEAST_CURVATURE)
 

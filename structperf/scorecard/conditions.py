@@ -19,7 +19,7 @@ from structperf.scorecard.cells import (
     level_shares,
     min_rows,
 )
-from structperf.scorecard.options import Options
+from structperf.scorecard.options import CardOptions
 
 _BITS = np.uint64(1) << np.arange(MAX_CELLS, dtype=np.uint64)
 _PRIOR_ROWS = 4.0  # of curvature, by which a category's effect is drawn to 0 before it is ranked
@@ -79,7 +79,7 @@ class Pool(NamedTuple):
 class Space:
     """The cards that some rows allow under the user's options."""
 
-    def __init__(self, cells: CellTable, y: Array, weight: Floats, options: Options) -> None:
+    def __init__(self, cells: CellTable, y: Array, weight: Floats, options: CardOptions) -> None:
         self.cells, self.options, columns = cells, options, cells.columns
         places: list[Any] = [column.axis.column for column in columns]
         self.shape = np.array([options.shapes.get(j, 0) for j in places], dtype=np.intp)

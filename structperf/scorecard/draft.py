@@ -25,8 +25,8 @@ from structperf.penalties import Penalty
 from structperf.scorecard.cells import CellTable
 from structperf.scorecard.conditions import Card, Space
 from structperf.scorecard.goal import Goal
-from structperf.scorecard.likelihood import LogisticCard, LogLoss
-from structperf.scorecard.options import Options
+from structperf.scorecard.likelihood import CardLikelihood, LogisticCard
+from structperf.scorecard.options import CardOptions
 from structperf.scorecard.polishing import SMALL_CARD, polished
 from structperf.scorecard.rounding import FINEST, rounded, with_required
 from structperf.solvers.block import Block
@@ -56,7 +56,7 @@ class Brief:
     """What a card is to be made for. ``surrogate`` is a name or a ``Surrogate``."""
 
     measure: Measure
-    options: Options
+    options: CardOptions
     limits: Limits
     surrogate: Any = "auto"
 
@@ -80,7 +80,7 @@ class Sample:
         columns: Columns,
         places: Sequence[int],
         target: Target,
-        options: Options,
+        options: CardOptions,
         log_odds: Floats | None = None,
     ) -> None:
         self.target, self.weight = target, target.evidence
@@ -97,17 +97,19 @@ class Sample:
     @cached_property
     def taught(self) -> Draft:
         """The card for log-loss on the teacher's probabilities."""
-        loss = LogLoss(self.space, self.chances, self.weight, _PRICE_TAUGHT, _CHOICE_PRICE_TAUGHT)
+        loss = CardLikelihood(
+            self.space, self.chances, self.weight, _PRICE_TAUGHT, _CHOICE_PRICE_TAUGHT
+        )
         return Draft(self, loss, loss.search(), self.log_odds)
 
     @cached_property
     def direct(self) -> Draft:
         """The card for log-loss on the labels, with only those conditions that are beyond doubt."""
         price = _PRICE_DIRECT + np.log(max(self.space.n_cells.size, 1))
-        loss = LogLoss(self.space, self.labels, self.weight, price, _CHOICE_PRICE_DIRECT)
+        loss = CardLikelihood(self.space, self.labels, self.weight, price, _CHOICE_PRICE_DIRECT)
         return Draft(self, loss, fit := loss.search(), fit.log_odds)
 
-    def _strongest(self, cells: CellTable, options: Options) -> Any:
+    def _strongest(self, cells: CellTable, options: CardOptions) -> Any:
         excess = self.chances - self.weight @ self.chances / self.weight.sum()
         explained = (cells.sums(self.weight * excess) ** 2 / (cells.sums(self.weight) + 1)).sum(1)
         required = [column.place in options.required for column in cells.columns]
@@ -120,7 +122,7 @@ class Draft:
     """A card for log-loss, and the log-odds that are taken for the truth in refining it."""
 
     sample: Sample
-    loss: LogLoss
+    loss: CardLikelihood
     fit: LogisticCard
     log_odds: Floats
 

@@ -28,7 +28,7 @@ class LogisticCard(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class LogLoss:
+class CardLikelihood:
     """The log-loss of cards on weighted rows whose ``targets`` are from 0 to 1.
 
     Each condition pays ``price``. A group of categories also pays ``choice_price`` for each nat

@@ -25,7 +25,7 @@ _MAX_POINTS, _MAX_PDO = 10**9, 1000
 
 
 @dataclass(frozen=True)
-class Options:
+class CardOptions:
     """The limits on a card. Columns are given by their places in the schema.
 
     ``bins`` has the ascending cuts of a column of numbers, or the groups of one of categories.
@@ -39,7 +39,7 @@ class Options:
     required: frozenset[int] = frozenset()
 
     @classmethod
-    def of(cls, schema: Schema, asked: Any) -> Options:
+    def of(cls, schema: Schema, asked: Any) -> CardOptions:
         """Check the parameters of a ``StructScorecard``."""
         bins, required, max_features = asked.bins, asked.required, asked.max_features
         if not (bins is None or isinstance(bins, Mapping)):

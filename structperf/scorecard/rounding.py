@@ -6,7 +6,7 @@ import numpy as np
 
 from structperf._typing import Floats
 from structperf.scorecard.conditions import Card, Space
-from structperf.scorecard.likelihood import LogisticCard, LogLoss
+from structperf.scorecard.likelihood import CardLikelihood, LogisticCard
 from structperf.scorecard.subsets import nearest_points
 
 FINEST = 20  # points between a column's bins, past which rounding loses next to nothing
@@ -44,7 +44,7 @@ def rounded(space: Space, card: Card, hessian: Floats, width: int | None = None)
     return best[best.values != 0]
 
 
-def with_required(card: Card, loss: LogLoss, fit: LogisticCard) -> Card:
+def with_required(card: Card, loss: CardLikelihood, fit: LogisticCard) -> Card:
     """Give each required column that has no points the one point that harms least, if any may."""
     space = loss.space
     for j in np.setdiff1d(np.flatnonzero(space.required), card.column):

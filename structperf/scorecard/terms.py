@@ -29,7 +29,7 @@ from structperf.scorecard.rounding import nearest, with_required
 _FEW_CATEGORIES = 8  # up to which a card names even those that score as any other does
 
 
-class Table(NamedTuple):
+class ColumnPoints(NamedTuple):
     """One column of a card: for each slot of its axis, its bin and what it adds to the score."""
 
     axis: Axis
@@ -40,7 +40,7 @@ class Table(NamedTuple):
 class Sheet(NamedTuple):
     """A finished card. Its scores are high for the positives, so a lender's points are negated."""
 
-    tables: list[Table]
+    tables: list[ColumnPoints]
     intercept: float
     calibration: Calibration
 
@@ -107,7 +107,7 @@ def recalibrated(sheet: Sheet, goal: Goal, totals: Floats) -> Sheet:
     return sheet._replace(calibration=replace(sheet.calibration, slope=slope, offset=offset))
 
 
-def _table(cells: ColumnCells, own: Card) -> Table:
+def _table(cells: ColumnCells, own: Card) -> ColumnPoints:
     """Return a column's table, with only those cuts and names that its bins need."""
     axis, values = cells.axis, own.table(own.column[0])[cells.cell]
     # A bin is the cells that meet the same conditions. The user's bins stay, whatever they score.
@@ -124,7 +124,7 @@ def _table(cells: ColumnCells, own: Card) -> Table:
     elif axis.size - 2 > _FEW_CATEGORIES and not (cells.is_given or cells.is_ordered):
         kept[:-2] = bins[:-2] != bins[-2]
         axis = replace(axis, categories=axis.categories[kept[:-2]])  # type: ignore[index]
-    return Table(axis, bins[kept], values[kept])
+    return ColumnPoints(axis, bins[kept], values[kept])
 
 
 def _zero(values: Floats, bound: int | None) -> float:
@@ -143,7 +143,7 @@ def _best_offset(goal: Goal, totals: Floats, slope: float) -> float:
     return float(brentq(excess, -reach, reach))
 
 
-def _with_base(tables: list[Table], intercept: float) -> list[Table]:
+def _with_base(tables: list[ColumnPoints], intercept: float) -> list[ColumnPoints]:
     """Share the intercept among the columns, so that the worst line of each has equal points."""
     worst = [table.values.max() for table in tables]
     each, left = divmod(intercept + sum(worst), len(tables))

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from structperf._typing import Array, Floats, Indices
-from structperf.io.errors import Report, count, listing, quote
+from structperf.io.errors import Notify, count, listing, quote
 from structperf.losses.averaged import Averaged
 from structperf.losses.base import Measure
 from structperf.model import cells
 
 
-def answer_codes(column: cells.Cells, name: str, classes: list[str], note: Report) -> Indices:
+def answer_codes(column: cells.Cells, name: str, classes: list[str], note: Notify) -> Indices:
     """Return each answer's place among the classes; a stray answer comes after them all."""
     codes, texts = cells.distinct(column)
     places = {cells.key(label): at for at, label in enumerate(classes)}

@@ -10,7 +10,7 @@ import pandas as pd
 from structperf.data.labels import Classes
 from structperf.data.transformer import fit_features, preprocessor_for
 from structperf.decisions.held_out import take_rows
-from structperf.io.errors import Report, in_file
+from structperf.io.errors import Notify, in_file
 from structperf.losses.base import Measure
 from structperf.model.layout import SparseLayout
 from structperf.workflows import methods, pairs
@@ -28,7 +28,7 @@ from structperf.workflows.training import (
 def compare_file(
     file: TrainingFile,
     measure: Measure,
-    note: Report,
+    note: Notify,
     chosen: Sequence[str] | None,
     options: Mapping[str, Any],
     **settings: Any,

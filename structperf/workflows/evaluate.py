@@ -14,10 +14,10 @@ from structperf._typing import Array, Matrix
 from structperf.constraints import Constraint, ConstraintCheck
 from structperf.data.labels import Classes
 from structperf.data.model_rows import labels_of, read_rows, written_labels
-from structperf.data.roles import GROUP, SUBJECT, Truth, query_codes, role_values
+from structperf.data.roles import GROUP, SUBJECT, RawTargets, query_codes, role_values
 from structperf.data.source import Source
 from structperf.data.table import joined
-from structperf.io.errors import Report, from_row, in_file, listing, quote, silent
+from structperf.io.errors import Notify, from_row, in_file, listing, quote, silent
 from structperf.losses.base import Measure
 from structperf.losses.registry import get_measure
 from structperf.model.cells import ColumnIndex
@@ -53,7 +53,7 @@ def evaluate(
     measure: Measure | None = None,
     limits: Sequence[Constraint] = (),
     bootstrap: Bootstrap | None = None,
-    note: Report = silent,
+    note: Notify = silent,
     verbose: bool = False,
 ) -> Evaluation:
     """Judge rows by a measure, by default the model's, and by its limits and any further ones."""
@@ -102,7 +102,7 @@ def read_labelled(
     model: Model,
     source: Source,
     measure: Measure,
-    note: Report,
+    note: Notify,
     targets: Sequence[str] = (),
     roles: Roles | None = None,
     features: list[Columns] | None = None,
@@ -147,7 +147,7 @@ def read_labelled(
         for role in {GROUP, SUBJECT}.intersection(keywords).difference(model.needs):
             keywords[role] = role_values(role, keywords[role], roles[role])  # one spelling in all
         lines = None if first.lines is None else np.concatenate([c.lines for c in chunks])
-        truth = Truth({name: columns[name] for name in targets}, lines)
+        truth = RawTargets({name: columns[name] for name in targets}, lines)
         y = coded_truth(truth, model, measure, keywords.get("qid"), note)
         return Labelled.of(model, np.concatenate(sums), y, keywords)
 
@@ -173,7 +173,7 @@ def target_columns(model: Model, given: Sequence[str]) -> list[str]:
 
 
 def coded_truth(
-    truth: Truth, model: Model, measure: Measure, qid: Array | None, note: Report
+    truth: RawTargets, model: Model, measure: Measure, qid: Array | None, note: Notify
 ) -> Matrix:
     if isinstance(labels := labels_of(model), Classes):
         return (

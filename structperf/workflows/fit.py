@@ -20,7 +20,7 @@ from structperf.data.transformer import fit_features
 from structperf.decisions.calibrating import platt
 from structperf.decisions.evidence import effective_sizes, with_evidence, with_prior
 from structperf.decisions.held_out import take_rows
-from structperf.io.errors import Report, in_file
+from structperf.io.errors import Notify, in_file
 from structperf.losses.base import Measure
 from structperf.model.layout import SparseLayout
 from structperf.model.model import Model
@@ -31,8 +31,8 @@ from structperf.workflows import methods, pairs
 from structperf.workflows.labelled import Labelled
 from structperf.workflows.options import refuse_unused
 from structperf.workflows.training import (
-    Task,
     TrainingFile,
+    TrainingSet,
     by_column,
     checked_columns,
     read_task,
@@ -44,7 +44,7 @@ _ROWS_PER_FEATURE = 10
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FitResult:
     """A trained model, with its measure and its limits on the training rows."""
 
     saved: FileModel
@@ -59,13 +59,13 @@ class Fitted:
 def fit(
     file: TrainingFile,
     measure: Measure,
-    note: Report,
+    note: Notify,
     method: str | None = None,
     options: Mapping[str, Any] | None = None,
     *,
     n_jobs: int | None = None,
     verbose: bool = False,
-) -> Fitted:
+) -> FitResult:
     """Train for a measure. ``options`` are those of :data:`methods.OPTIONS`."""
     method = method or methods.methods_for(measure)[0]
     options = methods.checked_options(method, options or {}, file.text)
@@ -116,11 +116,11 @@ def fit(
     value = rows.score(pairs.ORDERED_PAIRS if real_targets else measure)
     if saved.model.task == "binary" and not limits:
         _warn_if_trivial(rows, measure, value, note)
-    return Fitted(saved, method, rows, len(inner.schema), value, rows.checks(limits), seconds)
+    return FitResult(saved, method, rows, len(inner.schema), value, rows.checks(limits), seconds)
 
 
 @contextmanager
-def _connected(address: str | None, note: Report) -> Iterator[None]:
+def _connected(address: str | None, note: Notify) -> Iterator[None]:
     """Run Dask's work on the scheduler at this address, if there is one."""
     if address is None:
         yield
@@ -142,7 +142,7 @@ def _connected(address: str | None, note: Report) -> Iterator[None]:
 
 
 def _features(
-    task: Task, method: str, scale: bool, note: Report
+    task: TrainingSet, method: str, scale: bool, note: Notify
 ) -> tuple[Schema | None, Any, Matrix]:
     """Return a table's schema, the preprocessor if one is needed, and what the estimator takes."""
     data, is_raw = task.data, method in methods.RAW
@@ -159,7 +159,7 @@ def _features(
     return schema, None, data.X.frame(schema)
 
 
-def _train(estimator: Any, X: Matrix, task: Task, by_group: bool) -> None:
+def _train(estimator: Any, X: Matrix, task: TrainingSet, by_group: bool) -> None:
     y, keywords = task.y, {k: v for k, v in task.keywords.items() if by_group or k != GROUP}
     if task.real_targets:
         rows, y, lists = pairs.as_binary_lists(y, task.data.qid)
@@ -180,7 +180,7 @@ def _sums(model: Model, X: Matrix) -> Floats:
     return np.asarray(*gathered(lazy_scores(X, scores, model.intercept.shape)))
 
 
-def _warn_if_trivial(rows: Labelled, measure: Measure, value: float, note: Report) -> None:
+def _warn_if_trivial(rows: Labelled, measure: Measure, value: float, note: Notify) -> None:
     """Say if the model, or the measure itself, does no better than one label for all rows."""
     sign = 1 if measure.greater_is_better else -1
     advice = "choose another --loss, or set a limit, as in --at-least precision=0.5"

@@ -13,9 +13,9 @@ import pandas as pd
 from structperf._typing import Array, Floats, Matrix
 from structperf.data.chunks import Chunk
 from structperf.data.model_rows import read_rows
-from structperf.data.roles import GROUP, Truth, query_codes, role_values
+from structperf.data.roles import GROUP, RawTargets, query_codes, role_values
 from structperf.data.source import Source
-from structperf.io.errors import Report, count, from_row, in_file
+from structperf.io.errors import Notify, count, from_row, in_file
 from structperf.model import cells
 from structperf.model.drift import Drift, DriftCounter
 from structperf.model.layout import Layout
@@ -111,7 +111,7 @@ def _monitor_memory(model: Model, X: Matrix, y: Matrix, keywords: dict[str, Any]
 def monitor_file(
     model: Model,
     source: Source,
-    note: Report,
+    note: Notify,
     targets: Sequence[str] = (),
     roles: Roles | None = None,
 ) -> Monitored:
@@ -159,7 +159,7 @@ def _judge(
     targets: Sequence[str],
     qid: str | None,
     roles: Roles,
-    note: Report,
+    note: Notify,
 ) -> Performance:
     from structperf.workflows.evaluate import coded_truth, measure_of, target_columns
     from structperf.workflows.labelled import Labelled
@@ -175,7 +175,7 @@ def _judge(
     needed = [*model.needs, *["amount"] * measure.needs_amount]
     require(dict.fromkeys(keywords, ""), needed + ["qid"] * model.provenance.by_query)
     columns = {name: chunk.columns[name] for name in target_columns(model, targets)}
-    y = coded_truth(Truth(columns, chunk.lines), model, measure, keywords.get("qid"), note)
+    y = coded_truth(RawTargets(columns, chunk.lines), model, measure, keywords.get("qid"), note)
     return performance(model, Labelled.of(model, scores, y, keywords), note)
 
 

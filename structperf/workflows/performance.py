@@ -12,7 +12,7 @@ from structperf._typing import Floats
 from structperf.constraints import Constraint, ConstraintCheck, group_counts
 from structperf.data.roles import GROUP
 from structperf.decisions.margins import Margin
-from structperf.io.errors import Report, silent
+from structperf.io.errors import Notify, silent
 from structperf.losses.base import Measure
 from structperf.model.model import Model
 from structperf.workflows import pairs
@@ -45,7 +45,7 @@ class Performance:
         return found | {"limits": limits}
 
 
-def performance(model: Model, rows: Labelled, note: Report = silent) -> Performance:
+def performance(model: Model, rows: Labelled, note: Notify = silent) -> Performance:
     measure, limits = measure_of(model), list(model.provenance.limits)
     if model.provenance.real_targets and measure == pairs.AUC:
         measure = pairs.ORDERED_PAIRS

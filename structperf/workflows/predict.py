@@ -23,7 +23,7 @@ from structperf.data.model_rows import read_rows, written_labels
 from structperf.data.parquet import open_parquet
 from structperf.data.roles import GROUP, query_codes
 from structperf.data.source import Source
-from structperf.io.errors import Report, count, from_row, in_file, quote
+from structperf.io.errors import Notify, count, from_row, in_file, quote
 from structperf.model import cells
 from structperf.model.card import Scorecard, is_card
 from structperf.model.explanations import reason_table, worded
@@ -35,7 +35,7 @@ _JSON_TYPES = ("BIGINT", "BOOLEAN", "DOUBLE")
 
 
 @dataclass(frozen=True)
-class Request:
+class PredictOptions:
     """What to give beside each row's score and label; see ``structperf predict --help``."""
 
     keep: Sequence[str] = ()
@@ -49,7 +49,7 @@ class Request:
 
 @contextmanager
 def predict(
-    model: Model, source: Source, request: Request, note: Report
+    model: Model, source: Source, request: PredictOptions, note: Notify
 ) -> Iterator[DuckDBPyRelation]:
     """Yield the columns to keep and then the model's, with a row for each row of the file."""
     _check(model, request, note)
@@ -73,7 +73,7 @@ def predict(
         yield connection.sql(f"SELECT {', '.join(aliased)} FROM {' POSITIONAL JOIN '.join(tables)}")
 
 
-def _check(model: Model, request: Request, note: Report) -> None:
+def _check(model: Model, request: PredictOptions, note: Notify) -> None:
     """Refuse what the model would not use."""
     top, used = {"top": request.top}, [*model.needs, "qid"]
     refuse_unused(request.roles, "names a column that this model does not decide by", used)
@@ -124,9 +124,9 @@ def _score(
     connection: DuckDBPyConnection,
     model: Model,
     source: Source,
-    request: Request,
+    request: PredictOptions,
     keep: Sequence[str],
-    note: Report,
+    note: Notify,
 ) -> dict[str, str]:
     """Fill the table ``scored``, and return the SQL of each of the model's columns."""
     named, qid = trained_roles(model) | dict(request.roles), request.roles.get("qid")
@@ -167,7 +167,7 @@ def _append(
     (rows.create if is_first else rows.insert_into)("scored")
 
 
-def _results(model: Model, chunk: Chunk, request: Request) -> dict[str, Any]:
+def _results(model: Model, chunk: Chunk, request: PredictOptions) -> dict[str, Any]:
     """Return the model's columns. A ranker's label is filled in once all rows are scored."""
     sums, names = model.scores(chunk.X), written_labels(model)
     scores = model.reported_scores(sums, **chunk.keywords)
@@ -200,7 +200,7 @@ def _with_places(
     model: Model,
     top: int | float | None,
     found: dict[str, str],
-    note: Report,
+    note: Notify,
 ) -> dict[str, str]:
     """Make the view ``places`` of each row's place in its query, and return the columns with it.
 
@@ -230,7 +230,7 @@ def _with_places(
     return found | {"label": f"if(chosen, {positive}, {negative})"}
 
 
-def _kept_names(columns: Sequence[str], results: dict[str, str], note: Report) -> dict[str, str]:
+def _kept_names(columns: Sequence[str], results: dict[str, str], note: Notify) -> dict[str, str]:
     """Return the name in the output of each column to keep."""
     taken, names = {name.lower() for name in results}, {}
     for column in dict.fromkeys(columns):

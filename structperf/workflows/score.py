@@ -14,7 +14,7 @@ from structperf._typing import Array
 from structperf.data.roles import GROUP
 from structperf.data.source import Source
 from structperf.io import trec
-from structperf.io.errors import Report, in_file, listing, quote
+from structperf.io.errors import Notify, in_file, listing, quote
 from structperf.losses.base import Measure
 from structperf.losses.tasks import for_task
 from structperf.metrics.intervals import difference_test, intervals_of, resample_outputs
@@ -56,7 +56,7 @@ def score_runs(
     qrels_path: str,
     measure: Measure,
     bootstrap: Bootstrap,
-    note: Report,
+    note: Notify,
     *,
     empty: Any = None,
     encoding: str = "utf-8",
@@ -81,7 +81,7 @@ def score_table(
     source: Source,
     measure: Measure,
     bootstrap: Bootstrap,
-    note: Report,
+    note: Notify,
     *,
     target: str,
     names: Sequence[str],
@@ -168,7 +168,7 @@ def _has_classes(file: ScoredFile, measure: Measure) -> bool:
 
 
 def _classes(
-    file: ScoredFile, measure: Measure, names: Sequence[str], keywords: dict[str, Any], note: Report
+    file: ScoredFile, measure: Measure, names: Sequence[str], keywords: dict[str, Any], note: Notify
 ) -> tuple[Measure, Outputs]:
     order_matters = getattr(measure, "ordered", False) or getattr(measure, "n_classes", None)
     classes = file.target.choose_classes(lambda remark: None)
@@ -193,7 +193,7 @@ def _two_or_graded(
     keywords: dict[str, Any],
     pos_label: str | None,
     threshold: float | None,
-    note: Report,
+    note: Notify,
 ) -> Outputs:
     target = file.target
     may_be_grades = pos_label is None and ("qid" in keywords or measure.graded)

@@ -8,10 +8,10 @@ import numpy as np
 
 from structperf._typing import Array, Bools, Floats
 from structperf.data.formats import open_table
-from structperf.data.labels import Labels, Target
+from structperf.data.labels import Labels, TargetColumn
 from structperf.data.roles import NUMBER_ROLES, role_values
 from structperf.data.source import Source
-from structperf.io.errors import CellError, Report
+from structperf.io.errors import CellError, Notify
 from structperf.model import cells
 from structperf.workflows.options import Roles
 
@@ -26,7 +26,7 @@ class ScoredFile:
         source: Source,
         target: str,
         roles: Roles,
-        note: Report,
+        note: Notify,
         numbers: Sequence[str] = (),
         texts: Sequence[str] = (),
     ) -> None:
@@ -42,7 +42,7 @@ class ScoredFile:
             except CellError as error:  # without the advice on features, of which there are none
                 row, name, cause = error.args
                 raise CellError(row, name, cause.partition(", or pass the column")[0]) from None
-        self.target = Target(self.column(target), self._names[target])
+        self.target = TargetColumn(self.column(target), self._names[target])
 
     def column(self, name: str) -> cells.Cells:
         return self._columns[self._names[name]]

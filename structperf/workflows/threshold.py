@@ -22,7 +22,7 @@ from structperf.decisions.limits import Limits, warn_about
 from structperf.decisions.margins import held_out_limits
 from structperf.decisions.rules import HeldOutLimit
 from structperf.decisions.thresholds import PLUG_IN, aim_of
-from structperf.io.errors import Report, in_file, quote
+from structperf.io.errors import Notify, in_file, quote
 from structperf.losses.base import Measure
 from structperf.losses.money import as_money
 from structperf.losses.registry import get_measure
@@ -36,7 +36,7 @@ _COMPANIONS = ("precision", "recall", "fpr")
 
 
 @dataclass(frozen=True)
-class Cut:
+class ThresholdResult:
     """The threshold of each group, or one under the key None, and what it achieves on the rows."""
 
     thresholds: dict[Any, float]
@@ -49,7 +49,7 @@ class Cut:
 def threshold(
     source: Source,
     measure: Measure | None,
-    note: Report,
+    note: Notify,
     *,
     target: str,
     score: str,
@@ -60,7 +60,7 @@ def threshold(
     prior: float | None = None,
     per_group: bool = False,
     random_state: int = 0,
-) -> Cut:
+) -> ThresholdResult:
     """Find the best cut within the limits. By default it serves F1, or what the limits leave."""
     limits = Limits(constraints, confidence)
     measure = _goal(measure, constraints, note)
@@ -83,10 +83,10 @@ def threshold(
             note(f"warning: the rows labelled {quote(labels.positive)} mostly score lower")
     thresholds = dict(zip(names.tolist() if per_group else [None], cuts.tolist(), strict=True))
     held_out = held_out_limits(limits, scored, cuts if per_group else cuts[0])
-    return Cut(thresholds, rows, values, rows.checks(constraints), held_out)
+    return ThresholdResult(thresholds, rows, values, rows.checks(constraints), held_out)
 
 
-def _goal(measure: Measure | None, limits: Sequence[Constraint], note: Report) -> Measure:
+def _goal(measure: Measure | None, limits: Sequence[Constraint], note: Notify) -> Measure:
     """Return what the cut is to make best."""
     bounds = {str(limit).split()[0] for limit in limits if not limit.needs_groups}
     # A floor on recall leaves precision to make best, and any other bound, recall.

@@ -12,7 +12,7 @@ from structperf._typing import Array, Matrix
 from structperf.data.labels import Classes, Labels
 from structperf.data.source import Source
 from structperf.data.training import Dataset, read_training_data
-from structperf.io.errors import Report, in_file, quote
+from structperf.io.errors import Notify, in_file, quote
 from structperf.losses.base import Measure
 from structperf.losses.target import Target
 from structperf.losses.tasks import for_task, serves
@@ -42,7 +42,7 @@ class TrainingFile:
     special_values: Sequence[float] | Mapping[str, Sequence[float]] | None = None
 
 
-class Task(NamedTuple):
+class TrainingSet(NamedTuple):
     """Training rows with their target: booleans, class codes, an indicator of labels, or grades."""
 
     data: Dataset
@@ -61,7 +61,9 @@ class Task(NamedTuple):
         return target_of(self.y, self.keywords, n_classes)
 
 
-def read_task(file: TrainingFile, measure: Measure, note: Report, remote: bool = False) -> Task:
+def read_task(
+    file: TrainingFile, measure: Measure, note: Notify, remote: bool = False
+) -> TrainingSet:
     """Read the file, and say what is taken as the target and as the positive label."""
     check_money(file.roles, measure)
     with in_file(file.source.path):
@@ -91,46 +93,48 @@ def read_task(file: TrainingFile, measure: Measure, note: Report, remote: bool =
     return task
 
 
-def _many(data: Dataset, measure: Measure, note: Report) -> Task | None:
+def _many(data: Dataset, measure: Measure, note: Notify) -> TrainingSet | None:
     """Return the task of K classes or L labels, if the file and the measure make it one."""
     if measure.tasks == ("labels",) or (data.truth.has_several and serves(measure, "labels")):
         if data.truth.lines is None and not data.truth.has_several:
             raise ValueError(f"{measure.name} needs several labels: give --target for each column")
         labels = data.truth.choose_labels()
         note(f"{len(labels.names)} labels, of which a row may carry several")
-        return Task(data, data.truth.indicator(labels, note), labels)
+        return TrainingSet(data, data.truth.indicator(labels, note), labels)
     if "classes" in measure.tasks:
         target = data.target
         if target.n_labels > 2 or for_task(measure, "binary")[1] == "classes":
             classes = target.choose_classes(note)
-            return Task(data, target.codes(classes, note), classes)
+            return TrainingSet(data, target.codes(classes, note), classes)
     return None
 
 
-def _two_or_graded(data: Dataset, measure: Measure, pos_label: str | None, note: Report) -> Task:
+def _two_or_graded(
+    data: Dataset, measure: Measure, pos_label: str | None, note: Notify
+) -> TrainingSet:
     target, has_queries = data.target, data.qid is not None
     orders = measure.kind == "scores" and not measure.needs_amount
     if pos_label is None and (has_queries or measure.graded):
         many = target.n_labels > 2
         if many and measure == pairs.AUC and not target.are_whole_grades():
             note("the targets are real numbers: a higher one is to come first in its query")
-            return Task(data, pairs.levels(target.numbers(), data.qid), None, True, True)
+            return TrainingSet(data, pairs.levels(target.numbers(), data.qid), None, True, True)
         # A test file may have grades that a training file with only 0 and 1 lacks.
         if many or (has_queries and target.are_two_grades()):
             grades = target.grades()
             if not measure.graded:
                 note("positive label: any grade above 0")
-            return Task(data, grades, None, orders)
+            return TrainingSet(data, grades, None, orders)
     advice = ""
     try:
         for_task(measure, "classes")
     except ValueError as refusal:  # which names a measure of more classes
         advice = f"; {refusal}"
     labels = target.choose_labels(pos_label, note, advice)
-    return Task(data, target.positives(labels), labels, orders and has_queries)
+    return TrainingSet(data, target.positives(labels), labels, orders and has_queries)
 
 
-def checked_columns(task: Task) -> Columns | None:
+def checked_columns(task: TrainingSet) -> Columns | None:
     """Return the features if they are in memory, and warn of any that gives the answer away."""
     if task.data.schema is None:
         return None

@@ -81,7 +81,10 @@ def test_every_argument_that_names_a_file_is_guarded():
     for name, parser in commands.items():
         for action in parser._actions:
             if action.metavar in ("FILE", "DATA", "MODEL"):
-                assert isinstance(action.type("x"), files.Input | files.Output), (name, action.dest)
+                assert isinstance(action.type("x"), files.InputPath | files.OutputPath), (
+                    name,
+                    action.dest,
+                )
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="there are no such signals to catch")

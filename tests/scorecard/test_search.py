@@ -17,8 +17,8 @@ from structperf.scorecard.conditions import Card, Space
 from structperf.scorecard.cuts import candidate_cuts, roundest
 from structperf.scorecard.exact import Credit, best_entry
 from structperf.scorecard.goal import Goal
-from structperf.scorecard.likelihood import LogLoss
-from structperf.scorecard.options import Options
+from structperf.scorecard.likelihood import CardLikelihood
+from structperf.scorecard.options import CardOptions
 from structperf.scorecard.polishing import polished
 from structperf.scorecard.rounding import nearest, rounded
 from structperf.scorecard.subsets import SubsetSearch
@@ -34,7 +34,7 @@ def problem(seed, gaps=False, **options):
     if gaps:
         X[rng.random(N) < 0.2, 0] = np.nan
     cells = CellTable.of(Schema.infer(X).read(X), range(3), y * 1.0, np.ones(N), {})
-    space = Space(cells, y * 1.0, np.ones(N), Options(**options))
+    space = Space(cells, y * 1.0, np.ones(N), CardOptions(**options))
     return space, y, space.pool(Card(), y - y.mean(), np.ones(N))
 
 
@@ -102,14 +102,14 @@ def test_the_search_finds_the_pair_of_conditions_of_least_log_loss():
 
             return minimize(loss, np.zeros(len(subset) + 1), tol=1e-3).fun
 
-        found = LogLoss(space, y * 1.0, np.ones(N)).search()
+        found = CardLikelihood(space, y * 1.0, np.ones(N)).search()
         assert found.loss == pytest.approx(min(map(least, subsets(space, conditions, 2))), abs=0.01)
 
 
 @pytest.mark.parametrize("seed", range(8))
 def test_rounding_finds_the_nearest_whole_points_within_the_bound(seed):
     space, y, _ = problem(seed, max_conditions=3, max_points=2)
-    fit = LogLoss(space, y * 1.0, np.ones(N)).search()
+    fit = CardLikelihood(space, y * 1.0, np.ones(N)).search()
     card = fit.card.with_values(2 * fit.card.values)
 
     def is_bounded(points):
@@ -162,7 +162,7 @@ def test_no_exchange_improves_the_polished_card(name):
     for seed in range(2):
         space, y, (_, conditions, _) = problem(seed, max_conditions=2, max_points=2)
         goal = goal_of(name, y)
-        loss = LogLoss(space, y * 1.0, np.ones(N))
+        loss = CardLikelihood(space, y * 1.0, np.ones(N))
         fit = loss.search()
         start = rounded(space, fit.card, fit.hessian)
 

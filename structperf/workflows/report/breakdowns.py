@@ -19,9 +19,9 @@ from structperf.workflows.report import pictures
 from structperf.workflows.report.page import (
     MIN_ROWS,
     Finding,
+    PageTable,
     Panel,
     Section,
-    Table,
     between,
     decimal,
     listed,
@@ -115,7 +115,7 @@ def _breakdown(review: Review, noun: str, slots: Indices, names: list[str]) -> S
     if rates:
         note = f"Observed and predicted are rates of {review.positive}. {note}"
     rows = list(zip(*columns.values(), strict=True))
-    section.blocks.extend([Panel(charts), Table(list(columns), rows, note)])
+    section.blocks.extend([Panel(charts), PageTable(list(columns), rows, note)])
     section.findings.extend(_differences(review, noun, slices, names))
     if noun == "group" and "Flagged" in rates and shown.size > 1:
         section.findings.append(_flagged_range(rates["Flagged"], columns["Group"]))
@@ -231,7 +231,7 @@ def weakest_segments(review: Review) -> Iterator[Section]:
         [
             f"Each column was cut into a few ranges or its commonest categories, {n_segments:,} "
             f"segments in all. These are the weakest by {name}, allowing for chance.",
-            Table(["Column", "Segment", "Rows", name, "±"], rows, note, n_labels=2),
+            PageTable(["Column", "Segment", "Rows", name, "±"], rows, note, n_labels=2),
         ],
     )
     first = weakest[0]
@@ -246,7 +246,7 @@ def weakest_segments(review: Review) -> Iterator[Section]:
         section.blocks.append(
             f"In these the rate of {review.positive} is clearly not as predicted."
         )
-        section.blocks.append(Table(header, rows[:_SHOWN_SEGMENTS], n_labels=2))
+        section.blocks.append(PageTable(header, rows[:_SHOWN_SEGMENTS], n_labels=2))
         text = f"Its probabilities are most off {_where(off[0])}: {rows[0][3]} expected and"
         section.findings.append(Finding(f"{text} {rows[0][4]} observed.", "concern"))
     yield section

@@ -18,8 +18,8 @@ from structperf.model.model import Model
 from structperf.model.terms import Term
 from structperf.workflows.report.page import (
     Finding,
+    PageTable,
     Section,
-    Table,
     between,
     decimal,
     listed,
@@ -83,7 +83,7 @@ def the_model(review: Review) -> Section:
             "same, every figure here is better than it will be on new rows."
         )
         findings.append(Finding(text, "concern"))
-    return Section("The model", [Table((), facts, n_labels=2)], findings)
+    return Section("The model", [PageTable((), facts, n_labels=2)], findings)
 
 
 def _task(review: Review) -> str:
@@ -182,4 +182,4 @@ def limits(review: Review, checks: Sequence[ConstraintCheck]) -> Iterator[Sectio
         findings.append(Finding(text, "fine" if verdict == "met" else "concern"))
     header = ["Limit", "On these rows", "Value", *("In training", "95% interval") * bool(held_out)]
     note = "The value in training is that of rows which the fit had held out." * bool(held_out)
-    yield Section("Limits", [Table(header, rows, note, n_labels=2)], findings)
+    yield Section("Limits", [PageTable(header, rows, note, n_labels=2)], findings)

@@ -8,8 +8,8 @@ from structperf.model.drift import MIN_PSI, SCORE, DriftCounter
 from structperf.model.expressions import Batch
 from structperf.workflows.report.page import (
     Finding,
+    PageTable,
     Section,
-    Table,
     decimal,
     listed,
     percent,
@@ -49,7 +49,7 @@ def drift(review: Review, batch: Batch) -> Section:
         for name, row in zip(table.index[:_SHOWN_COLUMNS], table.itertuples(), strict=False)
     ]
     note = f"The first {len(rows)} of {len(table):,}." * (len(rows) < len(table))
-    section.blocks.append(Table(["Column", "Alarm", "PSI", "Shift"], rows, note, n_labels=2))
+    section.blocks.append(PageTable(["Column", "Alarm", "PSI", "Shift"], rows, note, n_labels=2))
     names = ["the score" if name == SCORE else quoted(name) for name in table.index[table["alarm"]]]
     if names:
         text = f"These rows differ from those of training in {listed(names)}."

@@ -32,7 +32,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Table:
+class PageTable:
     """Rows of text. The first ``n_labels`` columns are words, and the others numbers."""
 
     header: Sequence[str]
@@ -69,7 +69,7 @@ class Picture:
 class Panel:
     """Pictures and tables that stand side by side where there is room."""
 
-    parts: Sequence[Picture | Table]
+    parts: Sequence[Picture | PageTable]
     title: str = ""
 
 
@@ -78,7 +78,7 @@ class Section:
     """A heading, with paragraphs, tables and panels. Its findings go to the top of the page."""
 
     title: str
-    blocks: list[str | Table | Panel] = field(default_factory=list)
+    blocks: list[str | PageTable | Panel] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
 

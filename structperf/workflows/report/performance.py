@@ -19,9 +19,9 @@ from structperf.workflows.report.description import meaning_of
 from structperf.workflows.report.page import (
     MIN_ROWS,
     Finding,
+    PageTable,
     Panel,
     Section,
-    Table,
     between,
     decimal,
     listed,
@@ -62,7 +62,7 @@ def performance(review: Review, evaluation: Evaluation) -> Section:
         ks = review.rows.interval(KolmogorovSmirnov(), review.bootstrap)
         lines.append(("Gini", "Twice the AUC, less 1", gini))
         lines.append(("KS", "Largest gap between the two classes' shares above a cut", ks))
-    table = Table(
+    table = PageTable(
         ["Measure", "What it is", "Value", f"{review.level} interval"],
         [[name, what, decimal(x.value), between(x.low, x.high)] for name, what, x in lines],
         "Intervals are those of a bootstrap. They allow for the sample of rows, and not for "
@@ -111,7 +111,7 @@ def _operating_point(review: Review) -> Finding:
     return Finding(f"{text}, and they hold {percent(recall)} of the {review.positive} ones.")
 
 
-def _gains_table(review: Review) -> Table:
+def _gains_table(review: Review) -> PageTable:
     y = review.is_of() * 1.0
     slices = Slices(review.rows, *quantile_slots(-review.rows.scores, review.whole.weight))
     top, found, rates = slices.shares().cumsum(), slices.shares(y).cumsum(), slices.mean(y).value
@@ -126,10 +126,10 @@ def _gains_table(review: Review) -> Table:
         "Found so far",
         "Lift so far",
     ]
-    return Table(header, rows)
+    return PageTable(header, rows)
 
 
-def _by_cutoff(review: Review) -> Table:
+def _by_cutoff(review: Review) -> PageTable:
     measures = {"NDCG": "ndcg", "Precision": "precision_at_k", "Recall": "recall_at_k"}
     rows = [
         [
@@ -138,7 +138,7 @@ def _by_cutoff(review: Review) -> Table:
         ]
         for k in _CUTOFFS
     ]
-    return Table(["Top rows of a query", *measures], rows, "Means over the queries.")
+    return PageTable(["Top rows of a query", *measures], rows, "Means over the queries.")
 
 
 def _add_classes(section: Section, review: Review) -> None:
@@ -154,7 +154,7 @@ def _add_classes(section: Section, review: Review) -> None:
     shown = sorted(lines, key=lambda line: -line[1])[:_SHOWN_CLASSES]
     rows = [[name, *map(row_count, (n, m)), *map(percent, rates)] for name, n, m, *rates in shown]
     note = f"The {len(shown)} commonest of {len(lines):,}." * (len(shown) < len(lines))
-    table = Table([noun, "True rows", "Predicted", "Precision", "Recall"], rows, note)
+    table = PageTable([noun, "True rows", "Predicted", "Precision", "Recall"], rows, note)
     section.blocks.append(Panel([pictures.confusion(review), table]))
     if known := [line for line in lines if np.isfinite(line[4])]:
         name, *_, lowest = min(known, key=lambda line: line[4])

@@ -19,9 +19,9 @@ from structperf.workflows.report import pictures
 from structperf.workflows.report.page import (
     MIN_ROWS,
     Finding,
+    PageTable,
     Panel,
     Section,
-    Table,
     decimal,
     listed,
     percent,
@@ -38,7 +38,7 @@ _MAX_PICTURE_BYTES = 2_000_000
 _FEW_ROWS_NOTE = f"A rate is shown only for {MIN_ROWS} rows or more."
 
 
-class Line(NamedTuple):
+class SlotGroup(NamedTuple):
     """Some slots of an axis that share a line of a table."""
 
     name: str
@@ -99,7 +99,7 @@ def _card(review: Review) -> Section:
     model, card, rows, spans = review.model, Scorecard(review.model), [], {}
     for term in model.terms:
         name, points = term.part_names(model.schema.names)[0], card.sign * term.values[:, 0]
-        lines = [Line(*line) for line in card.lines_of(term)]
+        lines = [SlotGroup(*line) for line in card.lines_of(term)]
         for at, (line, *counts) in enumerate(_counted(review, term.axes[0], lines, 0)):
             rows.append([name * (not at), line.name, _points(points[line.slots[0]]), *counts])
         spans[name] = np.ptp(points)
@@ -111,9 +111,10 @@ def _card(review: Review) -> Section:
         "The card",
         [
             f"{card.heading(quoted(review.labels[-1]))} Rows and rates are those of this report.",
-            Table(header, rows, _FEW_ROWS_NOTE, n_labels=2),
+            PageTable(header, rows, _FEW_ROWS_NOTE, n_labels=2),
             Panel(
-                [Table([title.capitalize() for title in risks.header], risks.rows)], "Risk by total"
+                [PageTable([title.capitalize() for title in risks.header], risks.rows)],
+                "Risk by total",
             ),
         ],
     )
@@ -127,7 +128,7 @@ def _points(points: float) -> str:
     return f"{points:z,g}".replace("-", "−")
 
 
-def lines_of(review: Review, axis: Axis, n_ranges: int | None = None) -> list[Line]:
+def lines_of(review: Review, axis: Axis, n_ranges: int | None = None) -> list[SlotGroup]:
     """Return a line for each slot, or if they are too many for ranges and the commonest."""
     assert review.batch is not None
     schema, sizes = review.model.schema, np.bincount(axis.slots(review.batch), minlength=axis.size)
@@ -135,8 +136,8 @@ def lines_of(review: Review, axis: Axis, n_ranges: int | None = None) -> list[Li
         n_own, most = axis.size - 2, n_ranges or _MAX_CATEGORIES
         order = np.argsort(-sizes[:n_own], kind="stable").tolist()
         shown, rest = (order[: most - 1], order[most - 1 :]) if n_own > most else (order, [])
-        lines = [Line(slot_name(axis, schema, slot), [slot]) for slot in sorted(shown)]
-        lines += [Line(f"({len(rest):,} others)", rest)] * bool(rest)
+        lines = [SlotGroup(slot_name(axis, schema, slot), [slot]) for slot in sorted(shown)]
+        lines += [SlotGroup(f"({len(rest):,} others)", rest)] * bool(rest)
     else:
         n_own = axis.edges.size + 1
         starts = np.arange(n_own)
@@ -145,12 +146,12 @@ def lines_of(review: Review, axis: Axis, n_ranges: int | None = None) -> list[Li
             before = np.cumsum(sizes[:n_own]) - sizes[:n_own]
             starts = np.unique(most * before // (sizes[:n_own].sum() + 1), return_index=True)[1]
         runs = pairwise([*starts.tolist(), n_own])
-        lines = [Line(slot_name(axis, schema, a, b - 1), list(range(a, b))) for a, b in runs]
+        lines = [SlotGroup(slot_name(axis, schema, a, b - 1), list(range(a, b))) for a, b in runs]
     used = [slot for slot in range(n_own, axis.size) if sizes[slot]]
-    return lines + [Line(slot_name(axis, schema, slot), [slot]) for slot in used]
+    return lines + [SlotGroup(slot_name(axis, schema, slot), [slot]) for slot in used]
 
 
-def places_in(review: Review, axis: Axis, lines: list[Line]) -> Indices:
+def places_in(review: Review, axis: Axis, lines: list[SlotGroup]) -> Indices:
     """Return each row's line."""
     assert review.batch is not None
     places = np.zeros(axis.size, dtype=np.intp)
@@ -183,13 +184,13 @@ def _rate_title(review: Review, output: int) -> str:
 
 
 def _counted(
-    review: Review, axis: Axis, lines: list[Line], output: int
-) -> Iterator[tuple[Line, str, str]]:
+    review: Review, axis: Axis, lines: list[SlotGroup], output: int
+) -> Iterator[tuple[SlotGroup, str, str]]:
     slices = Slices(review.rows, places_in(review, axis, lines), len(lines))
     return zip(lines, map(row_count, slices.sizes), _rates(review, slices, output), strict=True)
 
 
-def _shape(review: Review, term: Term, output: int) -> Table:
+def _shape(review: Review, term: Term, output: int) -> PageTable:
     (axis,), values, errors = term.axes, term.values[:, output], term.standard_errors
     z, rows = critical_value(review.bootstrap.confidence), []
     digits = 2 if np.nanmax(np.abs(values)) >= 0.2 else 4
@@ -201,10 +202,10 @@ def _shape(review: Review, term: Term, output: int) -> Table:
             cells.append(decimal(z * errors[line.slots, output].max(), digits=digits))
         rows.append([line.name, *cells, *counts])
     header = ["Bin", "Adds", *["±"] * (errors is not None), "Rows", _rate_title(review, output)]
-    return Table(header, rows)
+    return PageTable(header, rows)
 
 
-def _pair(review: Review, term: Term, output: int) -> Table:
+def _pair(review: Review, term: Term, output: int) -> PageTable:
     down, across = (lines_of(review, axis, n) for axis, n in zip(term.axes, (6, 3), strict=True))
     cells = places_in(review, term.axes[0], down) * len(across)
     cells += places_in(review, term.axes[1], across)
@@ -214,7 +215,7 @@ def _pair(review: Review, term: Term, output: int) -> Table:
     first, second = (name_of(axis.value, review.model.schema.names) for axis in term.axes)
     note = f"{_rate_title(review, output)}, with the rows in brackets. Across: {second}."
     rows = [[line.name, *row] for line, row in zip(down, texts, strict=True)]
-    return Table([first, *(line.name for line in across)], rows, note)
+    return PageTable([first, *(line.name for line in across)], rows, note)
 
 
 def _slopes(review: Review, slopes: list[Slope]) -> Iterator[Panel]:
@@ -228,7 +229,7 @@ def _slopes(review: Review, slopes: list[Slope]) -> Iterator[Panel]:
         fill = "–" if slope.fill is None else written([slope.fill], digits=4)[0]
         rows.append([slope.name, *written([step]), decimal(step * slope.slopes[output], "+"), fill])
     note = f"The largest {len(shown)} of {len(slopes):,}." * (len(shown) < len(slopes))
-    table = Table(["Column", "Each step of", "Adds", "Missing counts as"], rows, note)
+    table = PageTable(["Column", "Each step of", "Adds", "Missing counts as"], rows, note)
     yield Panel([pictures.term(review, slopes, output), table], "Slopes")
     tables = []
     for slope in shown:
@@ -236,6 +237,6 @@ def _slopes(review: Review, slopes: list[Slope]) -> Iterator[Panel]:
         axis = Axis(slope.value, np.array(number_profiles(values[None], [()], None)[0].edges))
         counted = _counted(review, axis, lines_of(review, axis, 5), output)
         rows = [[line.name, *counts] for line, *counts in counted]
-        tables.append(Table([slope.name, "Rows", _rate_title(review, output)], rows))
+        tables.append(PageTable([slope.name, "Rows", _rate_title(review, output)], rows))
     for at in range(0, len(tables), 2):
         yield Panel(tables[at : at + 2], "The rates along those columns" * (not at))

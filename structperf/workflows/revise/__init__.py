@@ -19,7 +19,7 @@ from structperf.decisions.evidence import with_evidence, with_prior
 from structperf.estimators.base import Estimator
 from structperf.estimators.outcome import stated_shares
 from structperf.estimators.revised import RevisedClassifier
-from structperf.io.errors import Report
+from structperf.io.errors import Notify
 from structperf.losses.base import Measure
 from structperf.losses.registry import get_measure
 from structperf.losses.tasks import for_task
@@ -120,7 +120,7 @@ def revised(
     rows: Labelled,
     prior: Any,
     reason: str,
-    note: Report,
+    note: Notify,
 ) -> Model:
     """Return the revised ``Model``, given rows that ``edits.reader`` has read."""
     before, record = edits.model, edits.model.provenance

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from structperf._typing import Floats
-from structperf.io.errors import Report, listing, quote
+from structperf.io.errors import Notify, listing, quote
 from structperf.model.card import CardTerm
 from structperf.model.columns import Columns
 from structperf.model.expressions import Batch, places_of
@@ -21,7 +21,7 @@ from structperf.model.terms import Term
 from structperf.workflows.labelled import Labelled
 from structperf.workflows.revise.parts import Part, Parts
 from structperf.workflows.revise.tables import (
-    Line,
+    TermLine,
     knowing,
     lines_by_term,
     lines_of,
@@ -90,7 +90,7 @@ class Edits:
             dropped,
         )
 
-    def applied(self, columns: Columns, rows: Labelled, note: Report) -> Model:
+    def applied(self, columns: Columns, rows: Labelled, note: Notify) -> Model:
         """Return the model with the new terms, which these rows describe."""
         if not self.changes or self.parts is None:
             return self.model
@@ -131,7 +131,7 @@ class Edits:
 
 def _part(name: str, stated: Any, parts: Parts, schema: Schema, sign: int) -> tuple[Any, Schema]:
     old = parts.named.get(name)
-    if isinstance(stated, list) and all(isinstance(line, Line) for line in stated):
+    if isinstance(stated, list) and all(isinstance(line, TermLine) for line in stated):
         return part_from(name, stated, parts, schema)
     if isinstance(stated, Term):
         for axis in stated.axes:

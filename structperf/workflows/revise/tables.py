@@ -14,7 +14,7 @@ import pandas as pd
 from structperf._typing import Floats
 from structperf.data.formats import open_table
 from structperf.data.source import Source
-from structperf.io.errors import Report, in_file, listing, quote
+from structperf.io.errors import Notify, in_file, listing, quote
 from structperf.model import cells
 from structperf.model.card import BASE
 from structperf.model.cells import ColumnIndex
@@ -34,7 +34,7 @@ _DIGITS = 4  # of the points, below the leading digit of the largest
 _MAX_CELLS = 1 << 20
 
 
-class Line(NamedTuple):
+class TermLine(NamedTuple):
     """A bin of each side of a term, and what it adds to each output."""
 
     bins: tuple[str, ...]
@@ -64,7 +64,7 @@ def table_of(model: Model, columns: Columns | None = None, rows: Labelled | None
     return table.drop(columns=[name for name in (BINS[1], "rows", "rate") if is_empty[name]])
 
 
-def read_table(source: Source, model: Model, note: Report) -> pd.DataFrame:
+def read_table(source: Source, model: Model, note: Notify) -> pd.DataFrame:
     """Read the table from a file, which a spreadsheet may have saved in its own way."""
     with in_file(source.path), open_table(source, note) as file:
         texts = [*_term_column(file.columns), *filter(file.index.matches, BINS)]
@@ -77,34 +77,34 @@ def read_table(source: Source, model: Model, note: Report) -> pd.DataFrame:
         return pd.concat(map(pd.DataFrame, chunks), ignore_index=True)
 
 
-def lines_by_term(table: pd.DataFrame, parts: Parts) -> dict[str, list[Line]]:
+def lines_by_term(table: pd.DataFrame, parts: Parts) -> dict[str, list[TermLine]]:
     """Split a whole table. A line without a term's name belongs to the term above it."""
     if not (column := _term_column(table.columns)):
         raise ValueError(f"a table of several terms needs the column {quote(TERM)}")
     names = pd.Series(_texts(table.iloc[:, ColumnIndex(table.columns).find(column[0])]))
     names = names.mask(names == "").ffill().fillna("")
     known = {text: name_in(parts, text) for text in names.unique() if text != BASE}
-    found: dict[str, list[Line]] = {}
+    found: dict[str, list[TermLine]] = {}
     for text, line in zip(names, lines_of(table, parts.model), strict=True):
         if text != BASE:
             found.setdefault(known[text], []).append(line)
     return found
 
 
-def lines_of(table: Any, model: Model) -> list[Line]:
+def lines_of(table: Any, model: Model) -> list[TermLine]:
     """Return the lines of a frame, or of a dict or a series of points by bin."""
     if isinstance(table, Mapping | pd.Series):
         bins = [key if isinstance(key, tuple) else (key,) for key in dict(table)]
         points = [np.ravel(value).astype(np.float64) for value in dict(table).values()]
         return [
-            Line(tuple(_texts(pd.Series(b, dtype=object))), p)
+            TermLine(tuple(_texts(pd.Series(b, dtype=object))), p)
             for b, p in zip(bins, points, strict=True)
         ]
     index = ColumnIndex(table.columns)
     sides = [_texts(table.iloc[:, index.find(n)]) for n in BINS if n == "bin" or index.matches(n)]
     numbers = [cells.to_numbers(table.iloc[:, index.find(n)], n) for n in point_names(model)]
     return [
-        Line((first, *filter(None, others)), np.array(points))
+        TermLine((first, *filter(None, others)), np.array(points))
         for (first, *others), points in zip(
             zip(*sides, strict=True), zip(*numbers, strict=True), strict=True
         )
@@ -124,7 +124,9 @@ def name_in(parts: Parts, text: Any) -> str:
     )
 
 
-def part_from(name: str, lines: list[Line], parts: Parts, schema: Schema) -> tuple[Part, Schema]:
+def part_from(
+    name: str, lines: list[TermLine], parts: Parts, schema: Schema
+) -> tuple[Part, Schema]:
     """Return a term as some lines state it, and the schema, which may have to know more for it."""
     old, model = parts.named.get(name, Part()), parts.model
     if old.text is not None:
@@ -144,7 +146,7 @@ def part_from(name: str, lines: list[Line], parts: Parts, schema: Schema) -> tup
         is_coded = old.table is not None and kind_of(old.table.axes[0], schema) == "category"
         step = None if is_coded else step_of(bins[0])
         if step is None:
-            binned.append(Line(bins, _sign(model) * points))
+            binned.append(TermLine(bins, _sign(model) * points))
         else:
             sloped.append(_sign(model) * points / step)
     if len(sloped) > 1:
@@ -170,7 +172,7 @@ def part_from(name: str, lines: list[Line], parts: Parts, schema: Schema) -> tup
 def _table(
     name: str,
     axes: tuple[Axis, ...],
-    lines: list[Line],
+    lines: list[TermLine],
     schema: Schema,
     old: Part,
     keeps_slope: bool,
@@ -223,7 +225,7 @@ def _fill_unlisted(values: Floats, axis: Axis, old: Part, keeps_slope: bool) -> 
         values[-1] = before[1] if fill is None else values[axis.locate(np.array([fill]))[0]]
 
 
-def _new_axis(name: str, old: Part, lines: list[Line], schema: Schema) -> Axis:
+def _new_axis(name: str, old: Part, lines: list[TermLine], schema: Schema) -> Axis:
     """Return an axis without bins for a slope's input, or for a column that had no term."""
     if old.slope is not None:
         return Axis(old.slope.value, np.empty(0))
@@ -254,17 +256,17 @@ def knowing(schema: Schema, axis: Axis) -> Schema:
     return Schema(fields, schema.named)
 
 
-def _lines(part: Part, model: Model) -> Iterator[tuple[int | None, Line]]:
+def _lines(part: Part, model: Model) -> Iterator[tuple[int | None, TermLine]]:
     """Yield a term's lines, each with its cell of the table. A slope has one, for a round step."""
     if part.slope is not None:
         step = 10.0 ** -math.ceil(math.log10(np.abs(part.slope.slopes).max() or 1))
-        yield None, Line((f"per {step:g}",), _sign(model) * part.slope.slopes * step)
+        yield None, TermLine((f"per {step:g}",), _sign(model) * part.slope.slopes * step)
     if part.table is not None:
         names = (bin_names(axis, _field(axis, model.schema)) for axis in part.table.axes)
         values = _sign(model) * part.table.values.reshape(-1, model.intercept.size)
         for cell, (bins, points) in enumerate(zip(product(*names), values, strict=True)):
             if not np.isnan(points).any():  # the model refuses such a row
-                yield cell, Line(tuple(map(str.strip, bins)), points)
+                yield cell, TermLine(tuple(map(str.strip, bins)), points)
 
 
 def _counts(term: Term, batch: Batch, rows: Labelled) -> list[Floats]:
