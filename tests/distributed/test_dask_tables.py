@@ -72,10 +72,10 @@ def test_limits_weights_and_named_columns(kind):
         for rows in ((frame, Y), lazy(frame, Y))
     )
     flagged = spread.predict(NEW) == "late"
-    assert (
-        np.average(TRUE[flagged] == "late", weights=np.where(TRUE == "late", 2, 1)[flagged]) > 0.38
-    )
-    assert spread.score(NEW, TRUE) == pytest.approx(local.score(NEW, TRUE), abs=0.04)
+    is_late = TRUE[flagged] == "late"
+    assert np.average(is_late, weights=1 + is_late) > 0.38
+    step = 0.07 if kind is sp.StructScorecard else 0.04  # a card's cut moves by whole points
+    assert spread.score(NEW, TRUE) == pytest.approx(local.score(NEW, TRUE), abs=step)
     assert list(spread.feature_names_in_) == list(X)
 
 
