@@ -51,7 +51,7 @@ def main() -> None:
         run("fit train.csv m.json --loss f1 --method additive")
         if browser := shutil.which("chromium"):
             run("demo -o demo.html")
-            options = ["--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1000,1480"]
+            options = ["--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1000,1405"]
             picture = f"--screenshot={DOCS / 'img' / 'report.png'}"
             command = [browser, *options, picture, folder / "demo.html"]
             subprocess.run(command, capture_output=True, check=True)

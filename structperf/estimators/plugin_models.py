@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -58,6 +59,16 @@ class ScaledLogisticRegression(LogisticRegression):
         self.intercept_ = self.intercept_ - self.coef_ @ shift
         self.__dict__.update(seen)
         return self
+
+    def decision_function(self, X: Matrix) -> Floats:
+        """Return the log-odds. A clean frame skips checks that take longer than a row's product."""
+        names = getattr(self, "feature_names_in_", ())
+        if isinstance(X, pd.DataFrame) and X.size and list(X.columns) == list(names):
+            values = X.to_numpy()
+            if values.dtype == np.float64 and np.isfinite(values).all():
+                scores = values @ self.coef_.T + self.intercept_
+                return scores[:, 0] if scores.shape[1] == 1 else scores
+        return super().decision_function(X)
 
 
 def _units(X: Matrix, weight: Floats | None) -> tuple[Floats, Floats]:
