@@ -25,7 +25,7 @@ from structperf.model.terms import Axis
 _CELL_PRICE = 0.004  # in log-likelihood, where 0.5 is what one useless parameter gains
 _PAIR_DISCOUNT = 0.25  # a pair is read as a picture, and a shape line by line
 # The price is raised until the tables fit a database's limit on the size of a view.
-_MAX_CELLS, _MAX_RAISES = 6000, 16
+_MAX_CELLS, _MAX_RAISES = 4200, 16
 # Each row has this share of the mean curvature besides its own, as a fit is too sure of its rows.
 _MIN_CURVATURE = 0.3
 
