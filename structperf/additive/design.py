@@ -77,7 +77,7 @@ class Design:
             earlier, later = holdout(target, _LATER_SHARE)
             if varies(target.y, earlier) and varies(target.y, later):
                 drop_transient(model, earlier, later, options)
-        drop_unsupported(model, options.pairs if isinstance(options.pairs, list) else [])
+        drop_unsupported(model, options.named_pairs)
         merged = merge_bins(model, list(map(final_form, model.components)))
         model.components = [term.component for term in merged]
         h = sum(model.curvatures(), np.zeros(columns.n_rows)) / model.intercept.size

@@ -24,6 +24,11 @@ class Options:
     signs: Array
     max_features: int | None = None
 
+    @property
+    def named_pairs(self) -> list[tuple[int, int]]:
+        """The pairs that were asked for, which stay whatever their evidence."""
+        return self.pairs if isinstance(self.pairs, list) else []
+
     @classmethod
     def of(
         cls, columns: Columns, interactions: Any, signs: Array | None, max_features: int | None

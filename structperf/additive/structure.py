@@ -100,8 +100,7 @@ def drop_transient(model: Backfit, earlier: Indices, later: Indices, options: Op
     past.components = [replace(term, weights=term.weights.copy()) for term in terms]
     past.converge(_FORWARD_SWEEPS)
     test = past.on(model.rows.take(later), whole.take(later))
-    named = options.pairs if isinstance(options.pairs, list) else []
-    left = {t for t, term in enumerate(terms) if term.basis.places not in named}
+    left = {t for t, term in enumerate(terms) if term.basis.places not in options.named_pairs}
     dropped = []
     while left:
         loss = _profile_loss(test.likelihood, test.scores)
@@ -148,7 +147,7 @@ def final_form(term: Component) -> Component:
 def _choose_columns(whole: Backfit, options: Options, count: int) -> set[int]:
     """Add the whole model's terms back to an empty one, the most gain for each new column first."""
     model = Backfit(whole.rows, whole.likelihood)
-    used = {j for pair in options.pairs for j in pair} if isinstance(options.pairs, list) else set()
+    used = {j for pair in options.named_pairs for j in pair}
     left = [replace(c, weights=np.zeros_like(c.weights)) for c in whole.components]
     while True:
         model.components += [c for c in left if used >= c.basis.columns]

@@ -293,9 +293,9 @@ class LabelRule(Rule):
         return _with_entries(margins, margins.data > 0) if is_sparse(margins) else margins > 0
 
 
-def is_sparse(scores: Matrix) -> bool:
+def is_sparse(X: Matrix) -> bool:
     """Do what ``scipy.sparse.issparse`` does, without its import."""
-    return hasattr(scores, "tocsr")
+    return hasattr(X, "tocsr")
 
 
 def checked_table(scores: Matrix, probabilities: bool, width: int | None = None) -> Matrix:

@@ -268,7 +268,7 @@ def read_two_classes(
     estimator: Any, y: Any, sample_weight: ArrayLike | None = None, pos_label: Any = None
 ) -> Outcome:
     """Read y for an estimator that takes two classes only. The outcome has no measure."""
-    column = class_column(estimator, *gathered(y))
+    column = class_column(estimator, y)
     positive_last(np.unique(column), None)
     outcome = read_outcome(estimator, get_measure("am"), column, sample_weight, pos_label=pos_label)
     return replace(outcome, measure=None)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from structperf._typing import Bools, Floats, Indices, Matrix
+from structperf.decisions.rules import is_sparse
 from structperf.model.categories import Codes
-from structperf.model.raw import is_sparse
 
 if TYPE_CHECKING:
     from structperf.model.schema import Schema

@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 
 from structperf._typing import Floats, Indices
+from structperf.decisions.rules import is_sparse
 from structperf.io.errors import CellError, Notify, quote
 from structperf.model import cells
 from structperf.model.categories import Category, Matching, factorize, merge_key, plain
 from structperf.model.fields import Field, Kind, NumberFields
 from structperf.model.profile import FEW, Profile, number_profiles, number_rows
-from structperf.model.raw import RawTable, is_sparse
+from structperf.model.raw import RawTable
 
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|key|no|nr|num|number|index|idx|uid|ref)$|^id[\W_])|[a-z](Id|ID)$"

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from structperf._typing import Bools, Floats, Indices, Matrix
+from structperf.decisions.rules import is_sparse
 from structperf.io.errors import listing
 from structperf.losses.indicators import totals
 from structperf.losses.target import Target
 from structperf.model.columns import Codes, Columns, ColumnValues
-from structperf.model.raw import is_sparse
 from structperf.model.schema import warn
 
 _MIN_CLASS_ROWS, _MIN_CELL_ROWS = 30, 5

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from structperf._typing import Matrix
+from structperf.decisions.rules import is_sparse
 from structperf.model.cells import Cells
 
 # Taking a column out of a pandas frame costs as much as boxing this many of its cells.
@@ -66,11 +67,6 @@ class RawTable:
         if self.n_rows == 1 and (row := self._table.iloc[0]).dtype == object:
             return row.to_numpy()[None, places]
         return self._table.to_numpy(dtype=object)[:, places]
-
-
-def is_sparse(X: Matrix) -> bool:
-    """As ``scipy.sparse.issparse``, which is slow to import."""
-    return hasattr(X, "tocsr")
 
 
 def _opened(X: Matrix) -> tuple[Any, list[Any] | None]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from structperf._typing import Bools, Floats, Matrix
+from structperf.decisions.rules import is_sparse
 from structperf.io.errors import Notify, count, listing
 from structperf.model.categories import Category
 from structperf.model.cells import ColumnIndex
@@ -19,7 +20,7 @@ from structperf.model.fields import Field, NumberFields
 from structperf.model.inference import infer_fields
 from structperf.model.mismatch import Mismatches, Reference
 from structperf.model.profile import Profile
-from structperf.model.raw import RawTable, is_sparse
+from structperf.model.raw import RawTable
 
 __all__ = ["Field", "Schema", "SchemaWarning"]
 

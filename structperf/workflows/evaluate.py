@@ -62,21 +62,23 @@ def evaluate(
         measures: list[Measure] = [pairs.ORDERED_PAIRS]
     else:
         measures = [measure, *(m for m in companions(model, rows.y) if m != measure)]
-    groups, wanted = (
-        rows.keywords.get(GROUP),
-        list(dict.fromkeys([*model.provenance.limits, *limits])),
-    )
-    if groups is None:
-        for limit in (limit for limit in wanted if limit.needs_groups):
-            note(f"warning: {limit} is not checked, for want of groups; --group names them")
-        wanted = [limit for limit in wanted if not limit.needs_groups]
-    check_groups(groups)
+    wanted = checkable(list(dict.fromkeys([*model.provenance.limits, *limits])), rows, note)
+    check_groups(groups := rows.keywords.get(GROUP))
     found = Evaluation(measures, [], [], rows.checks(wanted))
     for each in tqdm(measures, disable=not verbose, leave=False):
         found.intervals.append(rows.interval(each, bootstrap))
         if groups is not None:
             found.by_group.append(rows.by_group(each, groups, bootstrap))
     return found
+
+
+def checkable(limits: Sequence[Constraint], rows: Labelled, note: Notify) -> list[Constraint]:
+    """Return the limits that these rows can be judged by, and name those that lack their groups."""
+    if rows.keywords.get(GROUP) is not None:
+        return list(limits)
+    for limit in (limit for limit in limits if limit.needs_groups):
+        note(f"warning: {limit} is not checked, for want of groups; --group names them")
+    return [limit for limit in limits if not limit.needs_groups]
 
 
 def check_groups(groups: Array | None) -> None:

@@ -16,7 +16,7 @@ from structperf.io.errors import Notify, silent
 from structperf.losses.base import Measure
 from structperf.model.model import Model
 from structperf.workflows import pairs
-from structperf.workflows.evaluate import measure_of
+from structperf.workflows.evaluate import checkable, measure_of
 from structperf.workflows.labelled import Labelled
 
 CALIBRATION = "(calibration)"
@@ -46,13 +46,9 @@ class Performance:
 
 
 def performance(model: Model, rows: Labelled, note: Notify = silent) -> Performance:
-    measure, limits = measure_of(model), list(model.provenance.limits)
+    measure, limits = measure_of(model), checkable(model.provenance.limits, rows, note)
     if model.provenance.real_targets and measure == pairs.AUC:
         measure = pairs.ORDERED_PAIRS
-    if GROUP not in rows.keywords:
-        for limit in (limit for limit in limits if limit.needs_groups):
-            note(f"warning: {limit} is not checked, for want of groups; --group names them")
-        limits = [limit for limit in limits if not limit.needs_groups]
     n_rows, checks = len(rows.scores), rows.checks(limits)
     weight = rows.keywords.get("sample_weight", np.ones(n_rows))
     weight = weight * weight.sum() / (weight @ weight)  # which sum to the effective number of rows
